@@ -1,0 +1,51 @@
+cmake_minimum_required(VERSION 3.22)
+project(skerry VERSION 0.1.0 LANGUAGES CXX)
+
+option(SKERRY_PYTHON "Build the Python extension" OFF)
+option(SKERRY_PLOTS "Build the plotting module, which needs MathGL" ON)
+option(SKERRY_TESTS "Build the C++ tests" OFF)
+option(SKERRY_BENCHMARKS "Build the benchmarks' peers, which need FFTW" OFF)
+option(SKERRY_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
+pkg_check_modules(fits REQUIRED IMPORTED_TARGET cfitsio wcslib)
+
+# What every target of ours compiles with.
+add_library(skerry_internal INTERFACE)
+target_include_directories(skerry_internal INTERFACE src)
+target_link_libraries(skerry_internal INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
+target_compile_options(skerry_internal INTERFACE
+  -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${SKERRY_WERROR}>:-Werror>)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/src/plot/[^/]*$")
+add_library(skerry SHARED ${sources})
+add_library(skerry::skerry ALIAS skerry)
+target_compile_features(skerry PUBLIC cxx_std_20)
+target_include_directories(skerry PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_link_libraries(skerry PRIVATE
+  skerry_internal PkgConfig::highway PkgConfig::fits Threads::Threads ${CMAKE_DL_LIBS})
+target_compile_definitions(skerry PRIVATE
+  SKERRY_VERSION="${PROJECT_VERSION}" "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2)")
+# Neither flag changes a result. They let plain loops with sqrt or a choice be vectorised.
+target_compile_options(skerry PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
+
+if(SKERRY_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()

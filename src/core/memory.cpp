@@ -1,0 +1,79 @@
+#include "core/memory.hpp"
+
+#include <fmt/format.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <new>
+
+#include "skerry/error.hpp"
+
+namespace skerry {
+namespace {
+
+constexpr std::size_t huge_page = 2 << 20;
+constexpr std::size_t smallest_mapping = huge_page / 2;
+constexpr std::align_val_t vector_alignment{64};
+
+double memory_limit() {
+  double limit =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  for (const char* path :
+       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
+    double bytes = 0;
+    if (std::ifstream(path) >> bytes) limit = std::min(limit, bytes);
+  }
+  for (const auto resource : {RLIMIT_AS, RLIMIT_DATA}) {
+    rlimit cap{};
+    if (getrlimit(resource, &cap) == 0) limit = std::min(limit, static_cast<double>(cap.rlim_cur));
+  }
+  return limit;
+}
+
+/// Small mappings are rounded up to whole huge pages, which fault far faster than their parts.
+std::size_t mapped_size(std::size_t size) {
+  return round_up(static_cast<Index>(size), size < 8 * huge_page ? huge_page : 1 << 16);
+}
+
+}  // namespace
+
+void require_memory(double bytes, std::string_view purpose) {
+  constexpr double gib = 1 << 30;
+  if (bytes < gib / 16) return;
+  const double limit = memory_limit();
+  if (bytes > limit) {
+    throw InputError(fmt::format("{} needs {:.1f} GiB of memory, but only {:.1f} GiB can be had",
+                                 purpose, bytes / gib, limit / gib));
+  }
+}
+
+void ReleasePages::operator()(void* start) const {
+  if (size < smallest_mapping) {
+    ::operator delete(start, vector_alignment);
+  } else {
+    munmap(start, mapped_size(size));
+  }
+}
+
+Pages allocate(std::size_t size) {
+  if (size < smallest_mapping) {
+    return {std::memset(::operator new(size, vector_alignment), 0, size), {size}};
+  }
+  const std::size_t length = mapped_size(size);
+  void* mapping =
+      mmap(nullptr, length + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) throw std::bad_alloc();
+  // Huge pages need an aligned start, so map one more and trim both ends.
+  const std::size_t lead = -reinterpret_cast<std::uintptr_t>(mapping) % huge_page;
+  char* start = static_cast<char*>(mapping) + lead;
+  if (lead > 0) munmap(mapping, lead);
+  munmap(start + length, huge_page - lead);
+  madvise(start, length, MADV_HUGEPAGE);
+  return {start, {size}};
+}
+
+}  // namespace skerry

@@ -1,0 +1,40 @@
+#include "core/random.hpp"
+
+#include <Random123/threefry.h>
+
+#include "core/kernels/maths.hpp"
+
+namespace skerry {
+namespace {
+
+/// A bijection in which each input bit flips half of the output bits.
+std::uint64_t avalanche(std::uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111eb;
+  return bits ^ (bits >> 31);
+}
+
+}  // namespace
+
+NormalStream::NormalStream(const StreamKey& key, Index block) : state_() {
+  const auto unsign = [](Index index) { return static_cast<std::uint64_t>(index); };
+  const auto hash = r123::Threefry4x64()({{unsign(key.chain), unsign(key.step), unsign(block), 0}},
+                                         {{key.seed, key.purpose, 0, 0}});
+  for (int word = 0; word < 4; ++word) {
+    for (Index lane = 0; lane < lanes; lane += 2) {
+      const std::uint64_t bits = avalanche(hash[word] + unsign(lane) * 0x9e3779b97f4a7c15);
+      state_.words[word][lane] = static_cast<std::uint32_t>(bits);
+      state_.words[word][lane + 1] = static_cast<std::uint32_t>(bits >> 32);
+    }
+  }
+}
+
+template <class T>
+void NormalStream::fill(T* values, Index count) {
+  MathsKernels<T>::get().normals(state_, values, count);
+}
+
+template void NormalStream::fill(float*, Index);
+template void NormalStream::fill(double*, Index);
+
+}  // namespace skerry

@@ -1,0 +1,5 @@
+find_package(GTest REQUIRED)
+file(GLOB tests CONFIGURE_DEPENDS *.cpp)
+add_executable(skerry_tests ${tests})
+target_link_libraries(skerry_tests PRIVATE skerry skerry_internal GTest::gtest_main)
+add_test(NAME skerry_tests COMMAND skerry_tests)
