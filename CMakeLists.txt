@@ -17,6 +17,8 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
 include(GNUInstallDirs)
+set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/../${CMAKE_INSTALL_LIBDIR}")
+
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
@@ -45,6 +47,37 @@ target_compile_definitions(skerry PRIVATE
 # Neither flag changes a result. They let plain loops with sqrt or a choice be vectorised.
 target_compile_options(skerry PRIVATE -fno-math-errno -fno-trapping-math -fno-semantic-interposition)
 
+find_package(CLI11 REQUIRED)
+file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
+add_executable(skerry_program ${program_sources})
+set_target_properties(skerry_program PROPERTIES OUTPUT_NAME skerry)
+target_link_libraries(skerry_program PRIVATE skerry skerry_internal CLI11::CLI11)
+set(modules)
+
+if(SKERRY_PLOTS)
+  find_package(PNG REQUIRED)
+  find_library(mathgl mgl REQUIRED)
+  add_library(skerry_plot MODULE src/plot/plot.cpp)
+  target_link_libraries(skerry_plot PRIVATE skerry_internal PNG::PNG ${mathgl})
+  list(APPEND modules skerry_plot)
+endif()
+
+if(SKBUILD)
+  install(TARGETS skerry skerry_program ${modules} DESTINATION skerry)
+else()
+  install(TARGETS skerry EXPORT skerry)
+  install(TARGETS skerry_program ${modules} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(DIRECTORY include/ TYPE INCLUDE)
+  install(EXPORT skerry NAMESPACE skerry:: FILE skerry-config.cmake
+    DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/skerry)
+endif()
+
+if(SKERRY_PYTHON)
+  add_subdirectory(python)
+endif()
+if(SKERRY_BENCHMARKS)
+  add_subdirectory(bench)
+endif()
 if(SKERRY_TESTS)
   enable_testing()
   add_subdirectory(tests/cpp)

@@ -17,8 +17,8 @@ struct Range {
   Index end;
 };
 
-/// Two sums that one pass over memory gathers.
-using Sums = std::array<double, 2>;
+/// The sums that one pass over memory gathers.
+using Sums = std::array<double, 3>;
 
 /// The threads of one job. They start on first use and end with it, so `fork` finds none.
 /// The calling thread is worker 0.
@@ -50,7 +50,9 @@ class Team {
     partial_sums_.resize(count);
     for_each(count, [&](Index index, int worker) { partial_sums_[index] = task(index, worker); });
     Sums total{};
-    for (const Sums& part : partial_sums_) total = {total[0] + part[0], total[1] + part[1]};
+    for (const Sums& part : partial_sums_) {
+      for (std::size_t i = 0; i < total.size(); ++i) total[i] += part[i];
+    }
     return total;
   }
 

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <CLI/CLI.hpp>
+#include <functional>
+
+#include "jobs/job.hpp"
+#include "skerry/execution.hpp"
+
+namespace skerry::cli {
+
+/// What parsing the command line decides.
+struct Invocation {
+  int threads = 0;
+  bool quiet = false;
+  bool json = false;
+  std::function<jobs::Report(const Execution&)> job;
+  /// A line for people on what the job did, from its summary.
+  std::function<std::string(const jobs::Json&)> describe;
+};
+
+/// Adds --threads, --quiet, --json and --seed.
+void add_common_options(CLI::App& command, Invocation& invocation, std::uint64_t& seed);
+
+/// Adds an option that is a decimal whole number, and may be written like 1e5.
+CLI::Option* add_count(CLI::App& command, const std::string& name,
+                       const std::function<void(Index)>& set, const std::string& help);
+
+void add_field_commands(CLI::App& app, Invocation& invocation);
+void add_demo_command(CLI::App& app, Invocation& invocation);
+
+}  // namespace skerry::cli

@@ -1,0 +1,164 @@
+#include "field/messenger.hpp"
+
+#include <fmt/format.h>
+
+#include "field/purposes.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::field {
+namespace {
+
+template <class T>
+double least_noise(const Grid<T>& noise) {
+  T least = std::numeric_limits<T>::max();
+  for (Index row = 0; row < noise.extents().rows(); ++row) {
+    for (const T variance : std::span(noise.row(row), noise.extents().x)) {
+      least = variance > 0 ? std::min(least, variance) : least;
+    }
+  }
+  return least;
+}
+
+/// The chain needs a true periodic prior. So an open boundary's padding grows until setting its
+/// negative variances to zero changes the covariance by far less than the noise or the signal.
+ModeValues periodic_power(Problem& problem, double variance) {
+  const double scale = 1 / problem.survey.low_noise();
+  problem.seen_power.reset();
+  for (const double widening : {2.0, 3.0, 5.0, 7.0, 0.0}) {
+    ModeValues power = problem.prior.value().eigenvalues(0);
+    for (double& value : power.values()) value *= scale;
+    const double deficit = power.mean([](double value) { return std::max(-value, 0.0); });
+    if (deficit <= 1e-3 * std::min(variance, power.mean(std::identity()))) {
+      for (double& value : power.values()) value = std::max(value, 0.0);
+      problem.prior.reset();
+      return power;
+    }
+    const Extents wider = embedding_grid(problem.power, widening);
+    if (widening == 0 || wider.size() > (1 << 26)) break;
+    problem.prior.emplace(problem.power, wider);
+  }
+  throw InputError(
+      "the spectrum has too much power on scales beyond the image for the messenger method to "
+      "keep an open boundary; use the default method, or --boundary periodic");
+}
+
+template <class T>
+Buffer<Pack<T>> as_strips(const Grid<T>& image, const FourierPlan<T>& plan,
+                          const std::vector<RowSpan>& spans, Team& team) {
+  const Index strips = ceil_div(plan.layout().x, strip_width);
+  Buffer<Pack<T>> packs(strips * plan.strip_pitch());
+  team.for_each(strips, [&](Index strip, int) {
+    FftKernels<T>::get().load_strip(image.row(0), spans, strip * strip_width,
+                                    &packs[strip * plan.strip_pitch()]);
+  });
+  return packs;
+}
+
+}  // namespace
+
+template <class T>
+MessengerModel<T>::MessengerModel(Problem& problem, bool noisy, Team& team)
+    : image(problem.power.window()),
+      observed(problem.survey.take<T>(team)),
+      variance(least_noise(observed.noise)),
+      power(periodic_power(problem, variance)),
+      plan(power.grid()),
+      spans(plan.row_spans(image, image, observed.data.pitch())) {
+  double total_weight = 0;
+  for (Index row = 0; row < image.rows(); ++row) {
+    for (T& value : std::span(observed.noise.row(row), image.x)) {
+      value = value > 0 ? static_cast<T>(variance) / value : 0;
+      total_weight += value;
+    }
+  }
+  weights = as_strips(std::exchange(observed.noise, {}), plan, spans, team);
+  data = as_strips(std::exchange(observed.data, {}), plan, spans, team);
+
+  const ModeValues blur = problem.power.beam_like(power);
+  if (problem.power.has_beam()) beam = plan.plain_table(blur);
+  if (noisy) amplitudes = plan.noise_table(power, std::identity());
+  pixel_variance = power.mean(std::identity());
+  slowness = std::ranges::max(problem.power.blurred(power, 2).values()) / variance;
+  if (problem.survey.fit_mean()) {
+    power.values()[0] = 1e20 * variance;
+    slowness = (slowness + 1) * static_cast<double>(plan.grid().size()) / total_weight;
+  }
+  const ModeValues gains =
+      power.combine(blur, [&](double s, double b) { return s * b / (s * b * b + variance); });
+  largest_gain = std::ranges::max(gains.values());
+  gain = plan.gain_table(gains, std::identity());
+  if (noisy) {
+    const auto width = [&](double s, double b) { return s * variance / (s * b * b + variance); };
+    noise = plan.noise_table(power.combine(blur, width), std::identity());
+  }
+  power = ModeValues({}, true);
+}
+
+template <class T>
+double MessengerModel<T>::bytes_of(const Problem& problem, Index chains) {
+  const Extents& grid = problem.prior.value().grid();
+  const auto states = static_cast<double>(problem.power.has_beam() ? 2 * chains : chains);
+  return (states + 3) * FourierWork<T>::bytes_of(grid, grid);
+}
+
+template <class T>
+MessengerChain<T>::MessengerChain(const MessengerModel<T>& model, Team& team)
+    : model_(model), team_(team), seen_(model.plan, model.plan.grid(), team) {
+  if (model.beam) sharp_.emplace(model.plan, model.image, team);
+}
+
+template <class T>
+void MessengerChain<T>::update_modes(const ModeUpdate<T>& update) {
+  seen_.update_modes(update, sharp_ ? &*sharp_ : nullptr, &model_.beam);
+}
+
+template <class T>
+void MessengerChain<T>::start(const StreamKey& key) {
+  update_modes({.noise = &model_.amplitudes, .key = key.with_purpose(purpose::prior_modes)});
+}
+
+template <class T>
+void MessengerChain<T>::step(const StreamKey* key, bool with_data, const Observer& observe) {
+  const FourierPlan<T>& plan = model_.plan;
+  const FourierWork<T>& signal = sharp_ ? *sharp_ : seen_;
+  team_.for_each(seen_.strips(), [&](Index strip, int worker) {
+    seen_.inverse_strip(strip, worker);
+    if (observe && strip * strip_width < model_.spans[0].count) {
+      if (sharp_) sharp_->inverse_strip(strip, worker);
+      observe(strip, signal.strip(strip));
+    }
+    std::optional<NormalStream> normals;
+    if (key) normals.emplace(key->with_purpose(purpose::pixel_noise), strip);
+    const Index first = strip * plan.strip_pitch();
+    kernels_.update_pixels(seen_.strip(strip), &model_.weights[first],
+                           with_data ? &model_.data[first] : nullptr, plan.layout().rows(),
+                           model_.variance, normals ? &*normals : nullptr);
+    seen_.forward_strip(strip, worker);
+  });
+  if (key) {
+    update_modes({&model_.gain, &model_.noise, key->with_purpose(purpose::mode_noise)});
+  } else {
+    update_modes({.gain = &model_.gain});
+  }
+}
+
+template <class T>
+typename MessengerChain<T>::Observer MessengerChain<T>::copy_into(const Grid<T>& image) const {
+  return [this, &image](Index strip, const Pack<T>* signal) {
+    FftKernels<T>::get().store_strip(signal, model_.spans, strip * strip_width, image.row(0));
+  };
+}
+
+template <class T>
+Checkpoint::State MessengerChain<T>::state() const {
+  Checkpoint::State state = {seen_.bytes()};
+  if (sharp_) state.push_back(sharp_->bytes());
+  return state;
+}
+
+template struct MessengerModel<float>;
+template struct MessengerModel<double>;
+template class MessengerChain<float>;
+template class MessengerChain<double>;
+
+}  // namespace skerry::field

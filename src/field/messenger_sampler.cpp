@@ -1,0 +1,254 @@
+#include <fmt/format.h>
+
+#include <deque>
+
+#include "field/messenger_probes.hpp"
+#include "field/methods.hpp"
+#include "field/sampling_run.hpp"
+#include "solve/chain_diagnostics.hpp"
+
+namespace skerry::field {
+namespace {
+
+constexpr double largest_r_hat = 1.1;
+constexpr double fewest_effective_samples = 50;
+constexpr Index trace_length = 1000;
+
+Index chain_count(const SampleOptions& options) {
+  return options.chains.value_or(std::min<Index>(4, options.samples));
+}
+
+/// Steps are dealt to the chains in turn; this is how many of the first `total` one chain gets.
+Index share_of(Index total, Index chain, Index chains) { return ceil_div(total - chain, chains); }
+
+void require_mixing(const Posterior& posterior) {
+  if (posterior.r_hat <= largest_r_hat && posterior.effective_samples >= fewest_effective_samples) {
+    return;
+  }
+  const std::string remedy = "use --method exact, or --burn-in 0 for the raw chains";
+  if (std::isnan(posterior.r_hat)) {
+    throw ConvergenceError("the chains are too short to judge. Raise --samples, or " + remedy);
+  }
+  const Probe& slowest = *std::ranges::min_element(posterior.probes, {}, &Probe::effective_samples);
+  const double factor = std::max(2.0, 4 * fewest_effective_samples / posterior.effective_samples);
+  throw ConvergenceError(fmt::format(
+      "the chains have not converged: R-hat is {:.3f} (at most {} is accepted), and {} has {:.0f} "
+      "effective samples (at least {} are needed). Raise --samples to {:.0f} or more, or {}",
+      posterior.r_hat, largest_r_hat, slowest.name, slowest.effective_samples,
+      fewest_effective_samples, static_cast<double>(posterior.samples) * std::ceil(factor), remedy));
+}
+
+/// Independent chains, each with its own moments. Each thread runs whole chains, unless they are
+/// too few for the threads and the image is large enough to share.
+template <class T>
+class MessengerSampler {
+ public:
+  MessengerSampler(Problem& problem, const SampleOptions& options, const Execution& execution,
+                   Team& team)
+      : options_(options),
+        units_(problem.units),
+        team_(team),
+        count_(chain_count(options)),
+        model_(std::make_unique<MessengerModel<T>>(problem, true, team)),
+        shared_(count_ < team.size() && model_->plan.grid().size() >= (1 << 16)),
+        run_(options, units_, execution) {
+    const Index limit = options.burn_in.value_or(std::max<Index>(20000, options.samples));
+    Team alone;
+    Relaxation relaxation = measure_relaxation(*model_, limit, execution,
+                                               model_->plan.grid().size() >= (1 << 16) ? team : alone);
+    if (!options.burn_in && !relaxation.steps) {
+      throw ConvergenceError(fmt::format(
+          "the chains would not converge: they still remember their start after {} steps. Use "
+          "--method exact, or set --burn-in yourself",
+          limit));
+    }
+    burn_in_ = options.burn_in ? *options.burn_in : relaxation.steps.value_or(0);
+    probes_.emplace(*model_, std::move(relaxation.slow_pixels), units_.shape);
+    for (const Range& run : probes_->runs()) rows_ += run.end - run.begin;
+    for (Index chain = 0; chain < count_; ++chain) {
+      walkers_.emplace_back(*model_, shared_ ? &team : nullptr)
+          .chain.start({.seed = options.seed, .chain = chain});
+    }
+    model_->amplitudes = {};
+    for (Index chain = 0; chain < count_; ++chain) {
+      records_.push_back({Moments(probes_->strips() * rows_ * strip_width),
+                          ChainRecord(std::ssize(probes_->names())), probes_->blank_readings()});
+    }
+  }
+
+  Posterior sample() {
+    Checkpoint::State state = {trace_.bytes()};
+    for (Index chain = 0; chain < count_; ++chain) {
+      std::ranges::copy(walkers_[chain].chain.state(), std::back_inserter(state));
+      state.insert(state.end(), {records_[chain].moments.bytes(), records_[chain].history.bytes()});
+    }
+    // A step shows the state before it, so the first sample comes one step after the burn-in.
+    const Index warm_up = (burn_in_ + 1) * count_;
+    const Index round = count_ * ceil_div(Index{1} << 23, model_->plan.grid().size() + 4096);
+    Index done = 0;
+    const Index resumed = run_.run(done, warm_up, state, [&] {
+      const Index next = std::min(warm_up + options_.samples, done + round);
+      Team alone;
+      (shared_ ? alone : team_).for_each(count_, [&](Index chain, int) {
+        for (Index step = share_of(done, chain, count_); step < share_of(next, chain, count_); ++step) {
+          advance(chain, step);
+        }
+      });
+      done = next;
+    });
+
+    Posterior diagnosis = diagnose();
+    try {
+      if (options_.burn_in != 0) require_mixing(diagnosis);
+    } catch (const ConvergenceError&) {
+      run_.save_checkpoint();
+      throw;
+    }
+    diagnosis.resumed = resumed;
+    diagnosis.trace = trace(std::min(trace_length, done / count_));
+    add_maps(diagnosis);
+    return diagnosis;
+  }
+
+ private:
+  struct Walker {
+    Walker(const MessengerModel<T>& model, Team* shared) : chain(model, shared ? *shared : team) {}
+    Team team;
+    MessengerChain<T> chain;
+    Grid<T> saved;
+  };
+  struct Record {
+    Moments moments;
+    ChainRecord history;
+    typename MessengerProbes<T>::Readings readings;
+  };
+
+  /// Saved samples take the chains in turn, at staggered steps. Returns -1 for any other sample.
+  Index saved_index(Index chain, Index sample) const {
+    const Index every = options_.save_every;
+    if (run_.saved_count() == 0 || sample < 0 || sample % every != chain * (every - 1) / count_) {
+      return -1;
+    }
+    const Index index = sample / every * count_ + chain;
+    return index < run_.saved_count() ? index : -1;
+  }
+
+  void advance(Index chain, Index step) {
+    Walker& walker = walkers_[chain];
+    Record& record = records_[chain];
+    const StreamKey key = {.seed = options_.seed, .chain = chain, .step = step};
+    const Index sample = step - burn_in_ - 1;
+    if (sample < 0 && step >= trace_length) return walker.chain.step(&key, true);
+    const Index saved = saved_index(chain, sample);
+    if (saved >= 0 && !walker.saved) walker.saved = Grid<T>(model_->image);
+    const auto observe = [&](Index strip, const Pack<T>* signal) {
+      probes_->read_strip(strip, signal, record.readings);
+      if (saved >= 0) walker.chain.copy_into(walker.saved)(strip, signal);
+      if (sample < 0) return;
+      Index first = strip * rows_ * strip_width;
+      for (const Range& run : probes_->runs()) {
+        const Index count = (run.end - run.begin) * strip_width;
+        record.moments.add(reinterpret_cast<const T*>(signal + run.begin), first, count, sample + 1);
+        first += count;
+      }
+    };
+    walker.chain.step(&key, true, std::cref(observe));
+    probes_->finish(record.readings);
+    if (step < trace_length) trace_[chain * trace_length + step] = record.readings.values[0];
+    if (sample >= 0) record.history.add(sample, record.readings.values);
+    if (saved >= 0) run_.save_sample(saved, walker.saved, walker.team);
+  }
+
+  Posterior diagnose() const {
+    std::vector<const ChainRecord*> histories;
+    std::vector<Index> lengths;
+    for (Index chain = 0; chain < count_; ++chain) {
+      histories.push_back(&records_[chain].history);
+      lengths.push_back(share_of(options_.samples, chain, count_));
+    }
+    Posterior posterior = {.mean = {}, .variance = {}, .samples = options_.samples, .r_hat = 0,
+                           .effective_samples = HUGE_VAL, .chains = count_, .burn_in = burn_in_};
+    for (const std::string& name : probes_->names()) {
+      const Mixing mixing = ChainRecord::mixing(histories, lengths, std::ssize(posterior.probes));
+      posterior.probes.push_back({name, mixing.r_hat, mixing.effective_samples});
+      // In this order, a NaN is kept.
+      posterior.r_hat = std::max(mixing.r_hat, posterior.r_hat);
+      posterior.effective_samples = std::min(mixing.effective_samples, posterior.effective_samples);
+    }
+    return posterior;
+  }
+
+  Array trace(Index length) const {
+    Array result({count_, length}, DType::float64);
+    for (Index i = 0; i < result.size(); ++i) {
+      double& value = result.data<double>()[i] = trace_[i / length * trace_length + i % length];
+      units_.restore(probes_->slowest_pixel(), {&value, 1});
+    }
+    return result;
+  }
+
+  void add_maps(Posterior& posterior) {
+    const Extents image = model_->image;
+    std::vector<RowSpan> spans = model_->plan.row_spans(image, image, image.x);
+    std::erase_if(spans, [](const RowSpan& span) { return span.count == 0; });
+    walkers_.clear();
+    model_.reset();
+    const Posterior maps = run_.blank_posterior();
+    team_.for_each(probes_->strips(), [&](Index strip, int) {
+      double means[strip_width];
+      double squares[strip_width];
+      for (Index row = 0; row < rows_; ++row) {
+        const Index count = std::clamp<Index>(spans[row].count - strip * strip_width, 0, strip_width);
+        for (Index i = 0; i < count; ++i) {
+          const Index at = (strip * rows_ + row) * strip_width + i;
+          PooledMoments pooled;
+          for (Index chain = 0; chain < count_; ++chain) {
+            const Moments& moments = records_[chain].moments;
+            pooled.add(static_cast<double>(share_of(options_.samples, chain, count_)),
+                       moments.mean(at), moments.squares(at));
+          }
+          means[i] = pooled.mean;
+          squares[i] = pooled.squares;
+        }
+        run_.write_maps(maps, spans[row].offset + strip * strip_width, {means, means + count},
+                        {squares, squares + count});
+      }
+    });
+    posterior.mean = maps.mean;
+    posterior.variance = maps.variance;
+  }
+
+  const SampleOptions& options_;
+  const OutputUnits& units_;
+  Team& team_;
+  Index count_;
+  std::unique_ptr<MessengerModel<T>> model_;
+  bool shared_;
+  SamplingRun run_;
+  Index burn_in_ = 0;
+  std::optional<MessengerProbes<T>> probes_;
+  /// The rows of a strip that lie in the image.
+  Index rows_ = 0;
+  std::deque<Walker> walkers_;
+  std::vector<Record> records_;
+  Buffer<double> trace_{count_ * trace_length};
+};
+
+}  // namespace
+
+template <class T>
+Posterior messenger_sample(Problem& problem, const SampleOptions& options,
+                           const Execution& execution, Team& team) {
+  const Index chains = chain_count(options);
+  const auto pixels = static_cast<double>(problem.power.window().size());
+  constexpr double history_bytes = 150000;
+  require_memory(MessengerModel<T>::bytes_of(problem, chains) +
+                     static_cast<double>(chains) * (Moments::bytes_of(pixels) + history_bytes),
+                 fmt::format("sampling {} pixels in {} chains", to_string(problem.units.shape), chains));
+  return MessengerSampler<T>(problem, options, execution, team).sample();
+}
+
+template Posterior messenger_sample<float>(Problem&, const SampleOptions&, const Execution&, Team&);
+template Posterior messenger_sample<double>(Problem&, const SampleOptions&, const Execution&, Team&);
+
+}  // namespace skerry::field

@@ -1,0 +1,249 @@
+#include "field/observations.hpp"
+
+#include <fmt/format.h>
+
+#include <cmath>
+#include <numeric>
+
+#include "core/fourier.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::field {
+namespace {
+
+bool is_finite(double value) { return std::abs(value) < HUGE_VAL; }
+
+}  // namespace
+
+void OutputUnits::restore(Index first, std::span<double> values) const {
+  if (mean.is_number()) {
+    const double offset = mean[0];
+    for (double& value : values) value = value * unit + offset;
+  } else {
+    for (double& value : values) value = value * unit + mean[first++];
+  }
+}
+
+template <class T>
+Array OutputUnits::image(const Grid<T>& values, Team& team) const {
+  Array result(shape, dtype);
+  const Index length = values.extents().x;
+  team.for_rows(values.extents().rows(), length, [&](Range rows, int) {
+    std::vector<double> line(length);
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      std::copy_n(values.row(row), length, line.begin());
+      restore(row * length, line);
+      result.write(row * length, line);
+    }
+  });
+  return result;
+}
+
+void check_images(const Model& model, const Shape& shape) {
+  if (!model.noise_var) throw InputError("the noise variance is needed: give --noise-var");
+  require_shape(model.noise_var, shape, "noise variance");
+  require_shape(model.mask, shape, "mask");
+  require_shape(model.response, shape, "response");
+  require_shape(model.mean, shape, "mean");
+  if (model.mean && model.fit_mean) throw InputError("--mean is either given or fitted, not both");
+  for (Index i = 0; i < model.mean.size(); ++i) {
+    if (!is_finite(model.mean[i]) || is_blank(model.mean[i])) {
+      throw InputError(fmt::format("the mean is {} at pixel {}; the prior needs one everywhere",
+                                   model.mean[i], pixel_name(i, shape)));
+    }
+  }
+}
+
+Array blurred_mean(const Array& mean, const SignalPower& power, Team& team) {
+  if (!mean || mean.is_number() || !power.has_beam()) return mean;
+  const Extents& window = power.window();
+  const auto margin = static_cast<Index>(6 * power.beam_sigma()) + 1;
+  const Extents grid = power.boundary() == Boundary::periodic
+                           ? window
+                           : window.map([&](Index n) { return fast_length(n + 2 * margin); });
+  // Beyond an open edge, the mean is taken to go on as it is at the edge.
+  const auto nearest = [](Index i, Index length, Index period) {
+    return i < length ? i : i - length < period - i ? length - 1 : 0;
+  };
+  const Grid<double> values(grid);
+  for (Index row = 0; row < grid.rows(); ++row) {
+    const Index source = nearest(row / grid.y, window.z, grid.z) * window.y +
+                         nearest(row % grid.y, window.y, grid.y);
+    for (Index x = 0; x < grid.x; ++x) {
+      values.row(row)[x] = mean[source * window.x + nearest(x, window.x, grid.x)];
+    }
+  }
+  const FourierPlan<double> plan(grid);
+  const auto beam = plan.gain_table(power.beam_like(ModeValues(grid, true)), std::identity());
+  FourierWork<double>(plan, grid, team).convolve(values, beam, values);
+  Array result(mean.shape(), DType::float64);
+  for (Index row = 0; row < window.rows(); ++row) {
+    std::copy_n(values.row(grid.row_from(window, row)), window.x,
+                result.data<double>() + row * window.x);
+  }
+  return result;
+}
+
+Survey::Survey(Array data, Model model, const SignalPower& power, Team& team)
+    : data_(std::move(data)), fit_mean_(model.fit_mean), window_(power.window()) {
+  check_images(model, data_.shape());
+  noise_ = std::move(model.noise_var);
+  mask_ = std::move(model.mask);
+  response_ = std::move(model.response);
+  mean_ = std::move(model.mean);
+  seen_mean_ = blurred_mean(mean_, power, team);
+
+  sample_pixels(window_.size() / 64 | 1);
+  if (sampled_noise_.size() < 64) sample_pixels(0);
+  if (sampled_noise_.empty()) {
+    throw InputError("no pixel is observed: a mask must be non-zero where there are data");
+  }
+  std::vector<double> noise = sampled_noise_;
+  const auto percentile = noise.begin() + std::ssize(noise) / 100;
+  std::nth_element(noise.begin(), percentile, noise.end());
+  low_noise_ = *percentile;
+  if (fit_mean_) {
+    // Any offset gives the same fit. One close to it saves the digits of float32.
+    std::vector<double> values = sampled_data_;
+    const auto median = values.begin() + std::ssize(values) / 2;
+    std::nth_element(values.begin(), median, values.end());
+    seen_mean_ = mean_ = *median;
+  }
+}
+
+// Takes a few pixels in every `stride`, or with 0, all until there are enough.
+void Survey::sample_pixels(Index stride) {
+  sampled_data_.clear();
+  sampled_noise_.clear();
+  Pixels pixels;
+  const Index length = stride == 0 ? chunk : std::min<Index>(stride, 8);
+  for (Index first = 0; first < window_.size() && sampled_noise_.size() < 4096;
+       first += std::max(stride, length)) {
+    // Scatter the runs, lest they all fall in one column.
+    const Index start = first + (stride > length ? first * 7919 / stride % (stride - length) : 0);
+    const Index count = std::min(length, window_.size() - start);
+    if (count <= 0) break;
+    read(start, count, pixels);
+    for (Index i = 0; i < count; ++i) {
+      if (pixels.noise[i] == 0) continue;
+      sampled_data_.push_back(pixels.data[i]);
+      sampled_noise_.push_back(pixels.noise[i]);
+    }
+  }
+}
+
+void Survey::read(Index first, Index count, Pixels& pixels) const {
+  const auto length = static_cast<std::size_t>(count);
+  double* data = pixels.data;
+  double* noise = pixels.noise;
+  double other[chunk];
+  data_.read(first, {data, length});
+  noise_.read(first, {noise, length});
+  if (mask_) {
+    mask_.read(first, {other, length});
+    for (Index i = 0; i < count; ++i) noise[i] = other[i] == 0 || is_blank(other[i]) ? HUGE_VAL : noise[i];
+  }
+  // From here on, infinite noise marks a missing pixel.
+  for (Index i = 0; i < count; ++i) noise[i] = is_blank(data[i]) ? HUGE_VAL : noise[i];
+  for (Index i = 0; i < count; ++i) noise[i] = is_blank(noise[i]) ? HUGE_VAL : noise[i];
+  if (response_) {
+    response_.read(first, {other, length});
+    for (Index i = 0; i < count; ++i) {
+      const bool missing = other[i] == 0 || is_blank(other[i]) || noise[i] == HUGE_VAL;
+      data[i] /= other[i];
+      noise[i] = missing ? HUGE_VAL : noise[i] / (other[i] * other[i]);
+    }
+  }
+  if (seen_mean_) {
+    seen_mean_.read(first, {other, length});
+    for (Index i = 0; i < count; ++i) data[i] -= other[i];
+  }
+  for (Index i = 0; i < count; ++i) {
+    data[i] = noise[i] == HUGE_VAL ? 0 : data[i];
+    other[i] = noise[i] > 0 ? data[i] : HUGE_VAL;
+    noise[i] = noise[i] == HUGE_VAL ? 0 : noise[i];
+  }
+  const double* bad = std::find_if_not(other, other + count, is_finite);
+  if (bad != other + count) reject(first + (bad - other));
+}
+
+void Survey::reject(Index pixel) const {
+  const std::string name = pixel_name(pixel, data_.shape());
+  const double noise = noise_[noise_.is_number() ? 0 : pixel];
+  if (noise == 0) {
+    throw InputError(fmt::format(
+        "the noise variance is 0 at pixel {}, which is not masked. If 0 means no data, mask such "
+        "pixels with --mask; if it means no noise, give a small positive variance",
+        name));
+  }
+  if (noise < 0) {
+    throw InputError(fmt::format("the noise variance is negative ({}) at pixel {}", noise, name));
+  }
+  throw InputError(fmt::format("the {} is infinite at pixel {}, which is not masked",
+                               is_finite(data_[pixel]) ? "response" : "image", name));
+}
+
+OutputUnits Survey::output_units(DType dtype) const {
+  return {data_.shape(), dtype, std::sqrt(low_noise_), mean_ ? mean_ : Array(0.0)};
+}
+
+void Survey::check_mean(double pixel_variance, double largest_mode) const {
+  if (mean_) return;
+  std::vector<double> weights;
+  weights.reserve(sampled_noise_.size());
+  for (const double noise : sampled_noise_) weights.push_back(1 / (noise + pixel_variance));
+  const double total = std::reduce(weights.begin(), weights.end());
+  double mean = 0;
+  double square = 0;
+  double concentration = 0;
+  double noise_of_mean = 0;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    const double weight = weights[i] / total;
+    mean += weight * sampled_data_[i];
+    square += weight * sampled_data_[i] * sampled_data_[i];
+    concentration += weight * weight;
+    noise_of_mean += weight * weight * sampled_noise_[i];
+  }
+  // Both terms bound the prior variance of the mean. An offset within the scatter is let pass.
+  const double allowed = std::min(pixel_variance, largest_mode * concentration) + noise_of_mean;
+  if (mean * mean > 64 * allowed && mean * mean > square / 2) {
+    throw InputError(fmt::format(
+        "the data's mean is about {:.4g}, but the prior expects 0 +- {:.2g}. Give --mean with a "
+        "number or a file, or --mean fit; --mean 0 insists on 0",
+        mean, std::sqrt(allowed)));
+  }
+}
+
+template <class T>
+Observations<T> Survey::take(Team& team) {
+  Observations<T> result{Grid<T>(window_), Grid<T>(window_)};
+  const double per_variance = 1 / low_noise_;
+  const double per_unit = std::sqrt(per_variance);
+  team.for_rows(window_.rows(), window_.x, [&](Range rows, int) {
+    Pixels pixels;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      for (Index first = 0; first < window_.x; first += chunk) {
+        const Index count = std::min(chunk, window_.x - first);
+        read(row * window_.x + first, count, pixels);
+        T* data = result.data.row(row) + first;
+        T* noise = result.noise.row(row) + first;
+        for (Index i = 0; i < count; ++i) {
+          // A pixel with 1e-24 of the weight is missing, and one with 1e24 times it is exact.
+          const double variance = pixels.noise[i] * per_variance;
+          const bool missing = variance == 0 || variance > 1e24;
+          data[i] = static_cast<T>(missing ? 0 : pixels.data[i] * per_unit);
+          noise[i] = static_cast<T>(missing ? 0 : std::max(variance, 1e-24));
+        }
+      }
+    }
+  });
+  data_ = noise_ = mask_ = response_ = seen_mean_ = {};
+  return result;
+}
+
+template Array OutputUnits::image(const Grid<float>&, Team&) const;
+template Array OutputUnits::image(const Grid<double>&, Team&) const;
+template Observations<float> Survey::take(Team&);
+template Observations<double> Survey::take(Team&);
+
+}  // namespace skerry::field

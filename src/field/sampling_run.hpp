@@ -1,0 +1,58 @@
+#pragma once
+
+#include <mutex>
+
+#include "field/observations.hpp"
+#include "skerry/error.hpp"
+#include "solve/moments.hpp"
+
+namespace skerry::field {
+
+/// What both samplers share: the progress, the checkpoints, the saved samples and the result maps.
+class SamplingRun {
+ public:
+  SamplingRun(const SampleOptions& options, const OutputUnits& units, const Execution& execution);
+
+  /// Calls `advance` until `done` reaches `total`, starting from the checkpoint if there is one.
+  /// Of `done`, the first `warm_up` steps make no samples. `advance` adds to `done`, and if it
+  /// throws Interrupted it leaves `state` as it was. Returns the samples that were resumed.
+  Index run(Index& done, Index warm_up, Checkpoint::State state,
+            const std::function<void()>& advance);
+  /// Saves the state of the finished run, so that more samples can be added to it.
+  void save_checkpoint() const;
+  void report_progress() const;
+
+  Index saved_count() const { return saved_count_; }
+  /// Any thread may call it.
+  template <class T>
+  void save_sample(Index index, const Grid<T>& signal, Team& team) {
+    const Array image = units_.image(signal, team);
+    const std::lock_guard lock(sink_mutex_);
+    options_.sink->write(index, image);
+  }
+
+  /// A result with room for its maps.
+  Posterior blank_posterior() const;
+  /// Writes the pixels from flat index `first` on, and overwrites the spans.
+  void write_maps(const Posterior& posterior, Index first, std::span<double> means,
+                  std::span<double> squares) const;
+
+ private:
+  Index samples_done() const { return std::max<Index>(0, *done_ - warm_up_); }
+
+  const SampleOptions& options_;
+  const OutputUnits& units_;
+  const Execution& execution_;
+  Index saved_count_ = 0;
+  std::mutex sink_mutex_;
+  const Index* done_ = nullptr;
+  Index warm_up_ = 0;
+  Checkpoint::State state_;
+};
+
+template <class Value>
+std::span<std::byte> bytes_of(Value& value) {
+  return std::as_writable_bytes(std::span(&value, 1));
+}
+
+}  // namespace skerry::field

@@ -1,0 +1,91 @@
+#include <fmt/format.h>
+
+#include "field/purposes.hpp"
+#include "field/wiener_solver.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::field {
+namespace {
+
+double pixel_or(const Array& image, Index pixel, double absent) {
+  return image ? image[image.is_number() ? 0 : pixel] : absent;
+}
+
+/// Turns beam(signal) into data, in place.
+void observe(const Array& image, const Model& model, const StreamKey& key, Team& team) {
+  constexpr Index block = 16384;
+  team.for_each(ceil_div(image.size(), block), [&](Index index, int) {
+    const Index first = index * block;
+    const Index count = std::min(block, image.size() - first);
+    const Buffer<double> values(round_up(count, 2 * lanes));
+    NormalStream(key, index).fill(values.data(), count);
+    for (Index pixel = first; pixel < first + count; ++pixel) {
+      const double noise = pixel_or(model.noise_var, pixel, 0);
+      const double mask = pixel_or(model.mask, pixel, 1);
+      double& value = values[pixel - first];
+      if (mask == 0 || is_blank(mask) || is_blank(noise) || noise == HUGE_VAL) {
+        value = NAN;
+      } else if (noise < 0) {
+        throw InputError(fmt::format("the noise variance is negative ({}) at pixel {}", noise,
+                                     pixel_name(pixel, image.shape())));
+      } else {
+        value = pixel_or(model.response, pixel, 1) * image[pixel] + std::sqrt(noise) * value;
+      }
+    }
+    image.write(first, {values.data(), values.data() + count});
+  });
+}
+
+template <class T>
+Simulation simulate_in(const Shape& shape, const Model& model, const Prior& prior, double unit,
+                       const StreamKey& key, Team& team) {
+  const SignalPower& power = prior.power();
+  const FourierPlan<T> plan(prior.grid());
+  const Simulator<T> simulator(prior, plan, unit);
+  FourierWork<T> work(plan, power.window(), team);
+  const Grid<T> field(power.window());
+  OutputUnits units = {shape, dtype_of<T>, unit, model.mean ? model.mean : Array(0.0)};
+  simulator.signal.draw(key, work, field, team);
+  const Array signal = units.image(field, team);
+  if (simulator.seen) simulator.seen->draw(key, work, field, team);
+  units.mean = blurred_mean(units.mean, power, team);
+  const Array data = units.image(field, team);
+  observe(data, model, key.with_purpose(purpose::pixel_noise), team);
+  return {signal, data};
+}
+
+/// The largest finite magnitude in an image.
+double largest_of(const Array& image) {
+  double largest = 0;
+  for (Index i = 0; i < image.size(); ++i) {
+    if (std::isfinite(image[i])) largest = std::max(largest, std::abs(image[i]));
+  }
+  return largest;
+}
+
+}  // namespace
+
+Simulation simulate(const Shape& shape, const Model& model, const SimulateOptions& options,
+                    const Execution& execution) {
+  const SignalPower power(model, shape);
+  check_images(model, shape);
+  if (model.fit_mean) throw InputError("a simulation has no data to fit --mean to; give a value");
+  const std::string task = fmt::format("simulating {} pixels", to_string(shape));
+  const double bytes = options.precision == Precision::float64 ? 8 : 4;
+  require_memory(4 * bytes * static_cast<double>(power.window().size()), task);
+  const Extents grid = embedding_grid(power);
+  require_memory(bytes * (3 * static_cast<double>(power.window().size()) + 2 * static_cast<double>(grid.size())), task);
+  Team team(execution.threads);
+  const Prior prior(power, grid);
+  const double deviation = std::sqrt(prior.eigenvalues(0).mean(std::identity()));
+  const double unit = deviation > 0 ? deviation : 1;
+  // float32 must hold the values, and resolve the signal beside the mean.
+  const bool narrow = options.precision == Precision::automatic
+                          ? unit > 1e-30 && unit < 1e30 && largest_of(model.mean) < 1e3 * unit
+                          : options.precision == Precision::float32;
+  const StreamKey key = {.seed = options.seed, .chain = purpose::simulation_chain};
+  return narrow ? simulate_in<float>(shape, model, prior, unit, key, team)
+                : simulate_in<double>(shape, model, prior, unit, key, team);
+}
+
+}  // namespace skerry::field

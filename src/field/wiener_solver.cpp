@@ -1,0 +1,191 @@
+#include "field/wiener_solver.hpp"
+
+#include <fmt/format.h>
+
+#include "field/purposes.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::field {
+
+template <class T>
+WienerSolver<T>::WienerSolver(const WienerSystem<T>& system, SolveLimits limits, Team& team)
+    : system_(system),
+      limits_(std::move(limits)),
+      team_(team),
+      image_(system.observed.noise.extents()),
+      arrays_{.noise = system.observed.noise,
+              .local_variance = system.local_variance,
+              .residual = Grid<T>(image_),
+              .direction = Grid<T>(image_),
+              .signal = Grid<T>(image_),
+              .work = Grid<T>(system.inverse_plan().grid())},
+      fourier_(system.plan, image_, team),
+      pyramid_(system.pyramid.value(), team) {
+  if (system.small_plan) small_fourier_.emplace(*system.small_plan, system.small_plan->grid(), team);
+  if (system.cross_covariance) sharp_change_ = Grid<T>(image_);
+}
+
+template <class T>
+template <class Kernel>
+Sums WienerSolver<T>::over_image(const Kernel& kernel) {
+  return team_.sum_rows(image_.rows(), image_.x, [&](Range rows, int) {
+    if constexpr (std::is_void_v<decltype(kernel(rows))>) {
+      kernel(rows);
+      return Sums{};
+    } else {
+      return kernel(rows);
+    }
+  });
+}
+
+template <class T>
+Index WienerSolver<T>::filter() {
+  over_image([&](Range rows) {
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      std::copy_n(system_.observed.data.row(row), image_.x, arrays_.residual.row(row));
+      std::fill_n(arrays_.signal.row(row), image_.x, T{0});
+    }
+  });
+  return solve(HUGE_VAL);
+}
+
+template <class T>
+Index WienerSolver<T>::draw(const Simulator<T>& simulator, const StreamKey& key) {
+  simulator.signal.draw(key, fourier_, arrays_.signal, team_);
+  if (simulator.seen) simulator.seen->draw(key, fourier_, arrays_.residual, team_);
+  const Grid<T>& seen = simulator.seen ? arrays_.residual : arrays_.signal;
+  over_image([&](Range rows) {
+    kernels_.subtract_simulation(arrays_, system_.observed.data, seen,
+                                 key.with_purpose(purpose::pixel_noise), rows);
+  });
+  // At high signal-to-noise the tolerance alone could leave an error above the posterior's width.
+  return solve(0.02 * std::max(1.0, system_.largest_gain) * std::sqrt(image_.size()));
+}
+
+template <class T>
+Grid<T> WienerSolver<T>::mean_weights() {
+  dual_ = Grid<T>(image_);
+  for (Index row = 0; row < image_.rows(); ++row) {
+    for (Index x = 0; x < image_.x; ++x) arrays_.residual.row(row)[x] = arrays_.noise.row(row)[x] > 0;
+  }
+  solve(HUGE_VAL);
+  double total = 0;
+  for (Index row = 0; row < image_.rows(); ++row) {
+    for (Index x = 0; x < image_.x; ++x) total += dual_.row(row)[x];
+  }
+  for (Index row = 0; row < image_.rows(); ++row) {
+    for (Index x = 0; x < image_.x; ++x) dual_.row(row)[x] /= static_cast<T>(total);
+  }
+  return std::exchange(dual_, {});
+}
+
+// Under a flat prior, the offset is its generalised least-squares estimate.
+template <class T>
+void WienerSolver<T>::fit_mean() {
+  const auto offset = static_cast<T>(over_image([&](Range rows) {
+    double sum = 0;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const T* weights = system_.mean_weights.row(row);
+      const T* residual = arrays_.residual.row(row);
+      for (Index x = 0; x < image_.x; ++x) sum += weights[x] * residual[x];
+    }
+    return Sums{sum};
+  })[0]);
+  over_image([&](Range rows) {
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      for (Index x = 0; x < image_.x; ++x) arrays_.residual.row(row)[x] -= offset;
+      for (Index x = 0; x < image_.x; ++x) arrays_.signal.row(row)[x] += offset;
+    }
+  });
+}
+
+template <class T>
+Index WienerSolver<T>::solve(double absolute_goal) {
+  if (system_.mean_weights) fit_mean();
+  absolute_goal_ = absolute_goal;
+  history_.clear();
+  step(0);
+  if (const auto iterations = conjugate_gradient(*this, limits_.max_iterations)) return *iterations;
+  throw ConvergenceError(fmt::format(
+      "conjugate gradients did not converge: the error is about {:.2g}, against a tolerance of "
+      "{:g}. Raise --max-iterations (now {}) or --tolerance{}",
+      error_, limits_.tolerance, limits_.max_iterations,
+      sizeof(T) == 4 ? ", or use --precision float64" : ""));
+}
+
+// The error of the signal is the Wiener filter of the residual, and t is that filter's input with
+// its holes filled. So |t| times the largest gain estimates the error. Where the filling is poor,
+// the distance moved since earlier iterates shows by how much, and raises the gain.
+template <class T>
+bool WienerSolver<T>::converged() {
+  constexpr std::size_t remembered = 12;
+  constexpr double safety = 2;
+  smooth_ = &pyramid_.fit(arrays_.work);
+  const Extents& grid = arrays_.work.extents();
+  const Sums sums = team_.sum_rows(grid.rows(), grid.x, [&](Range rows, int) {
+    return kernels_.inpaint(arrays_, *smooth_, rows);
+  });
+  misfit_ = sums[1];
+  const double residual = std::sqrt(sums[0]);
+  double gain = system_.largest_gain;
+  for (const Iterate& earlier : history_) gain = std::max(gain, earlier.moved / earlier.residual);
+  history_.push_back({residual, 0});
+  if (history_.size() > remembered) history_.pop_front();
+
+  const double absolute = safety * gain * residual;
+  error_ = absolute == 0 ? 0 : absolute / signal_norm_;
+  limits_.progress(std::clamp(std::log(error_) / std::log(limits_.tolerance), 0.0, 1.0));
+  return error_ <= limits_.tolerance && absolute <= absolute_goal_ &&
+         (history_.size() > 1 || !dual_);
+}
+
+template <class T>
+double WienerSolver<T>::precondition() {
+  FourierWork<T>& fourier = small_fourier_ ? *small_fourier_ : fourier_;
+  return misfit_ + fourier.convolve(arrays_.work, system_.inverse, arrays_.work);
+}
+
+template <class T>
+double WienerSolver<T>::search(double beta) {
+  over_image([&](Range rows) { kernels_.begin_direction(arrays_, *smooth_, beta, rows); });
+  const Grid<T>& smooth = pyramid_.fit_adjoint(arrays_.work);
+  const Sums noise =
+      over_image([&](Range rows) { return kernels_.finish_direction(arrays_, smooth, rows); });
+  if (sharp_change_) fourier_.convolve(arrays_.direction, system_.cross_covariance, sharp_change_);
+  return noise[0] + fourier_.convolve(arrays_.direction, system_.seen_covariance, arrays_.work);
+}
+
+template <class T>
+void WienerSolver<T>::clear_padding() const {
+  const Extents& grid = arrays_.work.extents();
+  const Index end = round_up(grid.x, lanes);
+  if (grid == image_ && end == grid.x) return;
+  team_.for_rows(grid.rows(), grid.x, [&](Range rows, int) {
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      T* values = arrays_.work.row(row);
+      std::fill(values + (grid.row_in(image_, row) < 0 ? 0 : image_.x), values + end, T{0});
+    }
+  });
+}
+
+template <class T>
+void WienerSolver<T>::step(double alpha) {
+  clear_padding();
+  const Grid<T>& change = sharp_change_ ? sharp_change_ : arrays_.work;
+  const auto [sum, squares, changes] =
+      over_image([&](Range rows) { return kernels_.step(arrays_, change, alpha, rows); });
+  // The floor stands in for a variation that rounding hides behind the mean.
+  const double variation = squares - sum * sum / static_cast<double>(image_.size());
+  signal_norm_ = std::sqrt(std::max(variation, 1e-5 * squares));
+  for (Iterate& earlier : history_) earlier.moved += alpha * std::sqrt(changes);
+  for (Index row = 0; dual_ && row < image_.rows(); ++row) {
+    for (Index x = 0; x < image_.x; ++x) {
+      dual_.row(row)[x] += static_cast<T>(alpha) * arrays_.direction.row(row)[x];
+    }
+  }
+}
+
+template class WienerSolver<float>;
+template class WienerSolver<double>;
+
+}  // namespace skerry::field

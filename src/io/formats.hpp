@@ -1,0 +1,26 @@
+#pragma once
+
+#include "io/image.hpp"
+
+// One reader and one writer for each ImageFormat.
+namespace skerry::io {
+
+Image read_fits(const Path& path);
+Array read_npy(const Path& path);
+/// Rows by columns. An empty cell is NaN.
+Array read_text(const Path& path);
+
+std::unique_ptr<ImageWriter> fits_writer(const Path& path, const Shape& shape, DType dtype,
+                                         const ImageHeader& header);
+std::unique_ptr<ImageWriter> npy_writer(const Path& path, const Shape& shape, DType dtype,
+                                        const ImageHeader& header);
+std::unique_ptr<ImageWriter> text_writer(const Path& path, const Shape& shape,
+                                         const ImageHeader& header);
+
+/// The whole of `text` as a number, or nothing.
+std::optional<double> parse_number(std::string_view text);
+
+/// The extension in lower case, with its dot.
+std::string extension_of(const Path& path);
+
+}  // namespace skerry::io

@@ -1,0 +1,69 @@
+#include "io/staging.hpp"
+
+#include <fmt/format.h>
+
+#include "skerry/error.hpp"
+
+namespace skerry::io {
+
+namespace fs = std::filesystem;
+
+Staging::Staging(const Path& output, Kind kind, std::vector<Path> inputs, std::string_view tag)
+    : kind_(kind), inputs_(std::move(inputs)) {
+  std::error_code error;
+  const auto refuse = [&](std::string_view reason) {
+    return InputError(fmt::format("cannot write {}: {}", output.string(), reason));
+  };
+  output_ = fs::weakly_canonical(fs::absolute(output), error);
+  if (error) throw refuse(error.message());
+  if (!output_.has_filename()) output_ = output_.parent_path();
+  const bool is_folder = fs::is_directory(output_);
+  if (kind == Kind::folder && !is_folder && fs::exists(output_)) {
+    throw refuse("it is a file, and this job writes a folder");
+  }
+  if (kind == Kind::file && fs::exists(output_) && !fs::is_regular_file(output_)) {
+    throw refuse("it is not a plain file, and this job writes one");
+  }
+  // The nearest folder that exists is on the output's file system, and a failure leaves no new one.
+  Path parent = is_folder ? output_ : output_.parent_path();
+  while (!fs::exists(parent)) parent = parent.parent_path();
+  folder_ = parent / fmt::format(".{:.100}.skerry-{}", output_.filename().string(), tag);
+  fs::create_directories(folder_ / "output", error);
+  if (error) throw refuse(error.message());
+  if (!lock_.emplace(folder_ / "lock", File::Mode::update).try_lock()) {
+    throw refuse("another run is writing it");
+  }
+  fs::remove_all(folder_ / "output");
+  fs::create_directory(folder_ / "output");
+}
+
+Staging::~Staging() {
+  std::error_code ignored;
+  if (published_ || !fs::exists(checkpoint(), ignored)) fs::remove_all(folder_, ignored);
+}
+
+Path Staging::claim(const Path& name) {
+  const Path target = kind_ == Kind::file ? output_ : output_ / name;
+  for (const Path& input : inputs_) {
+    if (std::error_code absent; fs::equivalent(input, target, absent)) {
+      throw InputError(fmt::format("the output would overwrite the input {}", input.string()));
+    }
+  }
+  if (fs::is_directory(target)) {
+    throw InputError(fmt::format("cannot write {}: it is a folder", target.string()));
+  }
+  claimed_.push_back(target);
+  return folder_ / "output" / target.filename();
+}
+
+void Staging::publish() {
+  fs::create_directories(output_.parent_path());
+  if (kind_ == Kind::folder && !fs::exists(output_)) {
+    fs::rename(folder_ / "output", output_);
+  } else {
+    for (const Path& target : claimed_) fs::rename(folder_ / "output" / target.filename(), target);
+  }
+  published_ = true;
+}
+
+}  // namespace skerry::io

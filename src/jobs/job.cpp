@@ -1,0 +1,61 @@
+#include "jobs/job.hpp"
+
+#include <fmt/format.h>
+
+#include <numbers>
+
+#include "io/formats.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::jobs {
+
+Source source_from_text(const std::string& text) {
+  if (const auto number = io::parse_number(text)) return Array(*number);
+  return Path(text);
+}
+
+std::string to_text(const Json& json) {
+  return json.dump(-1, ' ', true, Json::error_handler_t::replace);
+}
+
+std::size_t choice_index(std::string_view option, const std::string& value,
+                         std::span<const std::string_view> names) {
+  const auto found = std::ranges::find(names, value);
+  if (found == names.end()) {
+    throw InputError(fmt::format("{} must be one of {}, not '{}'", option, fmt::join(names, ", "), value));
+  }
+  return found - names.begin();
+}
+
+Length parse_length(std::string_view option, const std::string& text) {
+  constexpr double degree = std::numbers::pi / 180;
+  using enum Length::Unit;
+  constexpr std::pair<std::string_view, Length> units[] = {
+      {"", {1, none}},          {"px", {1, pixels}},
+      {"rad", {1, angle}},      {"deg", {degree, angle}},
+      {"arcmin", {degree / 60, angle}}, {"arcsec", {degree / 3600, angle}},
+      {"mas", {degree / 3.6e6, angle}}, {"uas", {degree / 3.6e9, angle}}};
+  for (const auto& [suffix, unit] : units) {
+    if (!text.ends_with(suffix)) continue;
+    std::string_view digits(text.data(), text.size() - suffix.size());
+    if (digits.ends_with(' ')) digits.remove_suffix(1);
+    if (const auto number = io::parse_number(digits)) return {*number * unit.value, unit.unit};
+  }
+  throw InputError(fmt::format(
+      "{} must be a number, alone or with deg, arcmin, arcsec, mas, uas, rad or px, not '{}'",
+      option, text));
+}
+
+PendingPlot::PendingPlot(const Path& path, const std::vector<Path>& inputs) {
+  if (path.empty()) return;
+  io::check_plottable(path);
+  staged_ = staging_.emplace(path, io::Staging::Kind::file, inputs).claim();
+}
+
+void PendingPlot::publish(const std::vector<plot::Panel>& panels, const std::string& provenance) {
+  if (!staging_) return;
+  io::write_figure(staged_, panels, provenance);
+  staging_->publish();
+}
+
+}  // namespace skerry::jobs

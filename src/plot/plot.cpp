@@ -1,0 +1,125 @@
+#include "plot/plot.hpp"
+
+#include <fmt/format.h>
+#include <mgl2/mgl.h>
+#include <png.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace skerry::plot {
+namespace {
+
+constexpr int panel_height = 620;
+
+/// Samples of viridis (Smith & van der Walt, CC0), which is perceptually uniform.
+constexpr const char* colour_map = "{x440154}{x472D7B}{x3B528B}{x2C728E}{x21918C}{x28AE80}{x5EC962}{xADDC30}{xFDE725}";
+/// The colours of Okabe & Ito, which colour-blind readers can tell apart.
+constexpr const char* line_colours[] = {"{x0072B2}", "{xE69F00}", "{x009E73}", "{xCC79A7}"};
+
+/// The values over a power of ten that keeps tick labels short, and their range.
+struct Scaled {
+  mglData values;
+  double low = HUGE_VAL;
+  double high = -HUGE_VAL;
+  int exponent = 0;
+
+  explicit Scaled(const Panel& panel) : values(panel.columns, panel.rows) {
+    for (const double value : panel.values) {
+      low = std::fmin(low, value);
+      high = std::fmax(high, value);
+    }
+    if (low > high) low = high = 0;
+    const double size = std::max(std::abs(low), std::abs(high));
+    if (size > 0 && (size < 0.01 || size >= 1000)) exponent = static_cast<int>(std::floor(std::log10(size)));
+    const double scale = std::pow(10.0, -exponent);
+    std::ranges::transform(panel.values, values.a, [&](double value) { return value * scale; });
+    const double margin = high - low > 1e-6 * size ? 0 : 0.5;
+    low = low * scale - margin;
+    high = high * scale + margin;
+  }
+};
+
+void draw_map(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
+  graph.SetRanges(0, panel.width, 0, panel.height, -1, 1);
+  graph.SetRange('c', scaled.low, scaled.high);
+  mglData x(panel.columns + 1);
+  mglData y(panel.rows + 1);
+  mglData depth(panel.columns + 1, panel.rows + 1);
+  mglData colours(panel.columns + 1, panel.rows + 1);
+  x.Fill(0, panel.width);
+  y.Fill(0, panel.height);
+  for (long i = 0; i < scaled.values.GetNN(); ++i) {
+    const long at = i + i / panel.columns;
+    colours.a[at] = scaled.values.a[i];
+    depth.a[at] = std::isnan(colours.a[at]) ? NAN : -1;
+  }
+  graph.Tile(x, y, depth, colours, colour_map);
+  graph.Colorbar(fmt::format("{}I>", colour_map).c_str());
+}
+
+void draw_lines(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
+  const double margin = 0.05 * (scaled.high - scaled.low);
+  graph.SetRanges(0, std::max(1.0, panel.width - 1), scaled.low - margin, scaled.high + margin);
+  for (long row = 0; row < panel.rows; ++row) {
+    graph.Plot(scaled.values.SubData(-1, row), line_colours[row % std::size(line_colours)]);
+  }
+}
+
+void encode(mglGraph& graph, std::string comment, std::vector<unsigned char>& bytes) {
+  png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, nullptr, nullptr, nullptr);
+  png_infop info = png_create_info_struct(png);
+  const auto append = [](png_structp writer, png_bytep data, std::size_t size) {
+    auto& out = *static_cast<std::vector<unsigned char>*>(png_get_io_ptr(writer));
+    out.insert(out.end(), data, data + size);
+  };
+  png_set_write_fn(png, &bytes, append, [](png_structp) {});
+  png_set_IHDR(png, info, graph.GetWidth(), graph.GetHeight(), 8, PNG_COLOR_TYPE_RGB,
+               PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT, PNG_FILTER_TYPE_DEFAULT);
+  char key[] = "Comment";
+  png_text text{};
+  text.compression = PNG_TEXT_COMPRESSION_NONE;
+  text.key = key;
+  text.text = comment.data();
+  png_set_text(png, info, &text, 1);
+  png_write_info(png, info);
+  const unsigned char* pixels = graph.GetRGB();
+  for (long row = 0; row < graph.GetHeight(); ++row) png_write_row(png, pixels + 3 * row * graph.GetWidth());
+  png_write_end(png, info);
+  png_destroy_write_struct(&png, &info);
+}
+
+}  // namespace
+}  // namespace skerry::plot
+
+void skerry_draw(const std::vector<skerry::plot::Panel>& panels, const std::string& comment,
+                 std::vector<unsigned char>& png) {
+  using namespace skerry::plot;  // NOLINT(google-build-using-namespace)
+  mgl_suppress_warn(1);
+  const auto count = static_cast<double>(panels.size());
+  const double panel_width = panels.size() == 1 && !panels[0].is_map ? 1200 : 720;
+  mglGraph graph(0, static_cast<int>(panel_width * count), panel_height);
+  graph.SetTuneTicks(0);
+  for (std::size_t index = 0; index < panels.size(); ++index) {
+    const Panel& panel = panels[index];
+    // In pixels of the figure. Maps keep square pixels, unless they are very thin.
+    const double aspect = std::clamp(panel.height / panel.width, 0.4, 2.5);
+    const double height = panel.is_map ? 480 * std::min(1.0, aspect) : 480;
+    const double width = panel.is_map ? height / aspect : panel_width - 140;
+    const double left = panel_width * static_cast<double>(index) + (panel.is_map ? 335 - width / 2 : 100);
+    const double bottom = 325 - height / 2;
+    graph.InPlot(left / graph.GetWidth(), (left + width) / graph.GetWidth(), bottom / panel_height,
+                 (bottom + height) / panel_height, false);
+    graph.SetPlotFactor(1);
+    graph.SetFontSize(3000 / std::min(width, height));
+    const Scaled scaled(panel);
+    (panel.is_map ? draw_map : draw_lines)(graph, panel, scaled);
+    graph.Axis("xy");
+    graph.Box();
+    graph.Label('x', panel.x_label.c_str(), 0, "size 6");
+    graph.Label('y', panel.y_label.c_str(), 0, "size 6");
+    const std::string title = scaled.exponent == 0 ? panel.title : fmt::format("{} (\\times 10^{{{}}})", panel.title, scaled.exponent);
+    graph.Puts(0.5, 1 + 18 / height, title.c_str(), ":C", -1.15);
+  }
+  encode(graph, comment, png);
+}

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace skerry::plot {
+
+/// A map with a colour bar, or else one line for each row. Its texts are markup, so they are ours.
+struct Panel {
+  std::string title;
+  std::string x_label;
+  std::string y_label;
+  bool is_map = false;
+  /// The extent of the axes that the values cover. Lines have no height.
+  double width = 0;
+  double height = 0;
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  /// NaN is left blank.
+  std::vector<double> values = {};
+};
+
+}  // namespace skerry::plot
+
+/// The plotting module's entry point. It fills `png` with the bytes of the figure.
+extern "C" void skerry_draw(const std::vector<skerry::plot::Panel>& panels,
+                            const std::string& comment, std::vector<unsigned char>& png);
