@@ -23,13 +23,15 @@ void add_common_options(CLI::App& command, Invocation& invocation, std::uint64_t
   const auto parse_seed = [&seed](const std::string& text) {
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seed);
     if (error != std::errc() || *end != '\0') {
-      throw CLI::ValidationError("--seed must be a whole number from 0 to 2^64 - 1, not '" + text + "'");
+      throw CLI::ValidationError("--seed must be a whole number from 0 to 2^64 - 1, not '" + text +
+                                 "'");
     }
   };
   command.add_option_function<std::string>("--seed", parse_seed, "Seed of the random numbers")
       ->type_name("N")
       ->default_str(std::to_string(seed));
-  command.add_option("--threads", invocation.threads, "Threads (default: the cores allowed)")->type_name("N");
+  command.add_option("--threads", invocation.threads, "Threads (default: the cores allowed)")
+      ->type_name("N");
   command.add_flag("--quiet", invocation.quiet, "Print nothing but errors");
   command.add_flag("--json", invocation.json, "Print a summary as JSON on standard output");
 }

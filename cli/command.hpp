@@ -25,7 +25,15 @@ void add_common_options(CLI::App& command, Invocation& invocation, std::uint64_t
 CLI::Option* add_count(CLI::App& command, const std::string& name,
                        const std::function<void(Index)>& set, const std::string& help);
 
+/// One system's demonstration.
+struct Demo {
+  jobs::Report (*job)(const jobs::Path& folder, std::uint64_t seed, const Execution& execution);
+  std::string (*describe)(const jobs::Json& summary);
+};
+
 void add_field_commands(CLI::App& app, Invocation& invocation);
+Demo field_demo();
+
 void add_demo_command(CLI::App& app, Invocation& invocation);
 
 }  // namespace skerry::cli

@@ -21,9 +21,11 @@ void run_job(const Invocation& invocation) {
   Terminal terminal(invocation.quiet);
   const auto start = std::chrono::steady_clock::now();
   jobs::Json summary = invocation.job(terminal.execution(invocation.threads)).summary;
-  summary["seconds"] = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  summary["seconds"] =
+      std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   terminal.say(invocation.describe(summary));
-  if (invocation.json && (std::puts(jobs::to_text(summary).c_str()) < 0 || std::fflush(stdout) != 0)) {
+  if (invocation.json &&
+      (std::puts(jobs::to_text(summary).c_str()) < 0 || std::fflush(stdout) != 0)) {
     throw Error("cannot write the summary to standard output");
   }
 }
@@ -44,14 +46,16 @@ int run(int argc, char** argv) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
     const std::vector<std::string> unknown = app.remaining(true);
-    const std::string problem = unknown.empty() ? error.what() : fmt::format("'{}' is not expected", unknown[0]);
+    const std::string problem =
+        unknown.empty() ? error.what() : fmt::format("'{}' is not expected", unknown[0]);
     return fail(invocation, bad_input, problem + " (--help lists the commands and options)");
   } catch (const InputError& error) {
     return fail(invocation, bad_input, error.what());
   } catch (const ConvergenceError& error) {
     return fail(invocation, not_converged, error.what());
   } catch (const Interrupted&) {
-    fail(invocation, failed, "interrupted; a sampling run resumes when the same command is given again");
+    fail(invocation, failed,
+         "interrupted; a sampling run resumes when the same command is given again");
     std::fflush(stdout);
     // Dying of the signal tells a calling shell script to stop as well.
     std::raise(Terminal::stop_signal());

@@ -32,7 +32,8 @@ int Terminal::stop_signal() { return received_signal; }
 
 Execution Terminal::execution(int threads) {
   return {.threads = threads,
-          .on_progress = [this](std::string_view stage, double fraction) { show_progress(stage, fraction); },
+          .on_progress = [this](std::string_view stage,
+                                double fraction) { show_progress(stage, fraction); },
           .on_note = [this](const std::string& message) { say(message); }};
 }
 

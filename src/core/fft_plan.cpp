@@ -70,7 +70,8 @@ void plan_bluestein(FftPlan<T>& plan) {
     }
   }
   FftKernels<double>::get().forward(FftPlan<double>(size), filter.data(), 1, nullptr);
-  for (Index i = 0; i < size; ++i) plan.chirp_spectrum.emplace_back(filter[i].re[0], filter[i].im[0]);
+  for (Index i = 0; i < size; ++i)
+    plan.chirp_spectrum.emplace_back(filter[i].re[0], filter[i].im[0]);
 }
 
 }  // namespace

@@ -31,7 +31,8 @@ std::vector<Index> mirror_positions(const FftPlan<T>& plan) {
   for (Index i = 0; i < plan.length; ++i) position_of[plan.frequencies[i]] = i;
   std::vector<Index> mirrors;
   mirrors.reserve(plan.length);
-  for (const Index k : plan.frequencies) mirrors.push_back(position_of[k == 0 ? 0 : plan.length - k]);
+  for (const Index k : plan.frequencies)
+    mirrors.push_back(position_of[k == 0 ? 0 : plan.length - k]);
   return mirrors;
 }
 
@@ -55,7 +56,8 @@ void FourierPlan<T>::pair_rows() {
   const std::vector<Index> mirror_y = mirror_positions(along_y_);
   Index lane = lanes;
   for (Index position = 0; position < layout_.rows(); ++position) {
-    const Index mirror = mirror_z[position / layout_.y] * layout_.y + mirror_y[position % layout_.y];
+    const Index mirror =
+        mirror_z[position / layout_.y] * layout_.y + mirror_y[position % layout_.y];
     if (mirror < position) continue;
     if (lane == lanes) {
       RowGroup<T>& fresh = groups_.emplace_back();
@@ -191,7 +193,8 @@ void FourierWork<T>::forward_line(Index group, int worker) const {
   Pack<T>* line = scratch_[worker].line.data();
   kernels_.gather(strips_.data(), strip_count_, plan_.strip_pitch(), plan_.groups_[group], line);
   std::fill(line + std::min(length, strip_count_ * strip_width), line + length, Pack<T>{});
-  if (plan_.line_twiddles_) kernels_.rotate(line, &plan_.line_twiddles_[group * length], length, false);
+  if (plan_.line_twiddles_)
+    kernels_.rotate(line, &plan_.line_twiddles_[group * length], length, false);
   kernels_.forward(plan_.along_x_, line, 1, scratch_[worker].bluestein.data());
 }
 
@@ -200,7 +203,8 @@ void FourierWork<T>::inverse_line(Index group, int worker) const {
   const Index length = plan_.layout_.x;
   Pack<T>* line = scratch_[worker].line.data();
   kernels_.inverse(plan_.along_x_, line, 1, scratch_[worker].bluestein.data());
-  if (plan_.line_twiddles_) kernels_.rotate(line, &plan_.line_twiddles_[group * length], length, true);
+  if (plan_.line_twiddles_)
+    kernels_.rotate(line, &plan_.line_twiddles_[group * length], length, true);
   std::fill(line + length, line + scratch_[worker].line.size(), Pack<T>{});
   kernels_.scatter(line, plan_.groups_[group], strips_.data(), strip_count_, plan_.strip_pitch());
 }

@@ -21,7 +21,9 @@ class ModeValues {
   const Extents& stored() const { return stored_; }
   bool folded() const { return folded_; }
   std::span<double> values() const { return {values_.data(), values_.data() + values_.size()}; }
-  std::span<double> row(Index index) const { return values().subspan(index * stored_.x, stored_.x); }
+  std::span<double> row(Index index) const {
+    return values().subspan(index * stored_.x, stored_.x);
+  }
 
   /// Where a frequency along an axis of that length is stored.
   Index stored_index(Index frequency, Index length) const {

@@ -42,7 +42,8 @@ class ExactSampler {
       solvers_.emplace_back(system_, limits, own_teams_.size() == 1 ? team : own_teams_[worker]);
     }
     const Index each = std::clamp<Index>((Index{1} << 20) / image_.size(), 4, 16);
-    for (Index i = 0; solvers_.size() > 1 && i < std::min(options.samples, each * team.size()); ++i) {
+    for (Index i = 0; solvers_.size() > 1 && i < std::min(options.samples, each * team.size());
+         ++i) {
       batch_.emplace_back(image_);
     }
   }
@@ -62,7 +63,8 @@ class ExactSampler {
       if (run_.saved_count() > 0 && draw % options_.save_every == 0) {
         run_.save_sample(draw / options_.save_every, solver.signal(), own_teams_[worker]);
       }
-      if (!batch_.empty()) std::ranges::copy(solver.signal().bytes(), batch_[index].bytes().begin());
+      if (!batch_.empty())
+        std::ranges::copy(solver.signal().bytes(), batch_[index].bytes().begin());
     });
     team_.for_rows(image_.rows(), image_.x * count, [&](Range rows, int) {
       for (Index row = rows.begin; row < rows.end; ++row) {
@@ -97,7 +99,8 @@ Filtered conjugate_gradient_filter(Problem& problem, const FilterOptions& option
                  fmt::format("filtering {} pixels", to_string(problem.units.shape)));
   WienerSystem<T> system(problem, team);
   problem.prior.reset();
-  const SolveLimits limits = {options.tolerance, options.max_iterations.value_or(default_iterations),
+  const SolveLimits limits = {options.tolerance,
+                              options.max_iterations.value_or(default_iterations),
                               [&](double share) { execution.progress("filtering", share); }};
   prepare_mean_fit(problem, system, limits, team);
   WienerSolver<T> solver(system, limits, team);
@@ -141,8 +144,10 @@ Posterior exact_sample(Problem& problem, const SampleOptions& options, const Exe
   return posterior;
 }
 
-template Filtered conjugate_gradient_filter<float>(Problem&, const FilterOptions&, const Execution&, Team&);
-template Filtered conjugate_gradient_filter<double>(Problem&, const FilterOptions&, const Execution&, Team&);
+template Filtered conjugate_gradient_filter<float>(Problem&, const FilterOptions&, const Execution&,
+                                                   Team&);
+template Filtered conjugate_gradient_filter<double>(Problem&, const FilterOptions&,
+                                                    const Execution&, Team&);
 template Posterior exact_sample<float>(Problem&, const SampleOptions&, const Execution&, Team&);
 template Posterior exact_sample<double>(Problem&, const SampleOptions&, const Execution&, Team&);
 

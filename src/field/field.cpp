@@ -78,15 +78,17 @@ void choose_precision(Problem& problem, Precision asked, double tolerance, doubl
         "the noise variance. Raise --tolerance, or check the units of the spectrum and the noise",
         tolerance, contrast));
   }
-  problem.precision = asked != Precision::float64 && enough ? Precision::float32 : Precision::float64;
-  const bool narrow = problem.precision == Precision::float32 &&
-                      (asked == Precision::float32 || problem.survey.data_dtype() == DType::float32);
+  problem.precision =
+      asked != Precision::float64 && enough ? Precision::float32 : Precision::float64;
+  const bool narrow =
+      problem.precision == Precision::float32 &&
+      (asked == Precision::float32 || problem.survey.data_dtype() == DType::float32);
   problem.units = problem.survey.output_units(narrow ? DType::float32 : DType::float64);
 }
 
 /// Found by comparing float32 with float64 over a range of spectra and masks.
 double solver_amplification(const Problem& problem) {
-  return 8 + std::sqrt(contrast_of(problem)) / 8;
+  return 8 + 30 * problem.survey.offset_ratio() + std::sqrt(contrast_of(problem)) / 8;
 }
 
 template <class Result, class Options>
@@ -95,7 +97,8 @@ using Method = Result (*)(Problem&, const Options&, const Execution&, Team&);
 template <class Result, class Options>
 Result solve(Method<Result, Options> narrow, Method<Result, Options> wide, Problem& problem,
              const Options& options, const Execution& execution, Team& team) {
-  Result result = (problem.precision == Precision::float32 ? narrow : wide)(problem, options, execution, team);
+  Result result =
+      (problem.precision == Precision::float32 ? narrow : wide)(problem, options, execution, team);
   result.precision = problem.precision;
   result.boundary = problem.power.boundary();
   return result;
@@ -114,21 +117,25 @@ Filtered filter(Array data, Model model, const FilterOptions& options, const Exe
                  options, execution, team);
   }
   // Each step's rounding lingers for as long as the slowest mode takes to settle.
-  choose_precision(problem, options.precision, options.tolerance, 8 + contrast_of(problem));
-  return solve(messenger_filter<float>, messenger_filter<double>, problem, options, execution, team);
+  choose_precision(problem, options.precision, options.tolerance,
+                   solver_amplification(problem) + contrast_of(problem));
+  return solve(messenger_filter<float>, messenger_filter<double>, problem, options, execution,
+               team);
 }
 
 Posterior sample(Array data, Model model, const SampleOptions& options,
                  const Execution& execution) {
   check(options, execution);
   const SignalPower power(model, data.shape());
-  Team team(useful_threads(execution, static_cast<double>(data.size()) * static_cast<double>(options.samples)));
+  Team team(useful_threads(
+      execution, static_cast<double>(data.size()) * static_cast<double>(options.samples)));
   Problem problem = prepare(std::move(data), std::move(model), power, team);
   choose_precision(problem, options.precision, options.tolerance, solver_amplification(problem));
   if (options.method == SampleMethod::exact) {
     return solve(exact_sample<float>, exact_sample<double>, problem, options, execution, team);
   }
-  return solve(messenger_sample<float>, messenger_sample<double>, problem, options, execution, team);
+  return solve(messenger_sample<float>, messenger_sample<double>, problem, options, execution,
+               team);
 }
 
 }  // namespace skerry::field

@@ -70,8 +70,9 @@ void expand_block(const Grid<T>& terms, const Grid<T>& along_z, const Grid<T>& a
   maths.multiply_add(matrix(along_z), {by_x.data(), size.z, plane, plane},
                      {by_z.data(), planes, plane, plane});
   for (Index z = 0; z < planes; ++z) {
-    maths.multiply_add(matrix(along_y), {&by_z[z * plane], size.y, columns, pitch},
-                       {out.row(z * out.extents().y) + first, out.extents().y, columns, out.pitch()});
+    maths.multiply_add(
+        matrix(along_y), {&by_z[z * plane], size.y, columns, pitch},
+        {out.row(z * out.extents().y) + first, out.extents().y, columns, out.pitch()});
   }
 }
 
@@ -95,7 +96,8 @@ class TruncatedCosines {
       haversines_.push_back(haversine(k));
     }
     for (Index j = 0; 2 * j <= period; ++j) {
-      grid_haversines_.push_back(haversine(2 * pi * static_cast<double>(j) / static_cast<double>(period)));
+      grid_haversines_.push_back(
+          haversine(2 * pi * static_cast<double>(j) / static_cast<double>(period)));
     }
   }
 
@@ -138,7 +140,10 @@ LargeScales::LargeScales(const SignalPower& power, Index gap) : power_(power), g
   const double end = window_end * blur_times_gap / static_cast<double>(gap);
   // Bends in the spectrum limit the accuracy, so take more nodes where they are cheap.
   // An even order keeps the nodes off the grid's own frequencies.
-  const int order = image.dimensions() == 3 ? 6 : image.size() <= 4096 ? 12 : 8;
+  const int order = image.dimensions() == 3   ? 6
+                    : image.size() > 4096     ? 8
+                    : image.dimensions() == 2 ? 12
+                                              : 32;
   const int halved_order = image.dimensions() == 3 ? 2 : order / 2;
   const double bend = first_bend(power);
   AxisValues weights;
@@ -153,7 +158,8 @@ LargeScales::LargeScales(const SignalPower& power, Index gap) : power_(power), g
     // A panel spans at most one turn of the longest lag. The first is halved down to the bend.
     const int panels = std::max(5, static_cast<int>(std::ceil(end * length / (2 * pi))));
     const double width = end / panels;
-    const int halvings = std::clamp(static_cast<int>(std::ceil(std::log2(width / bend))) + 1, 1, 24);
+    const int halvings =
+        std::clamp(static_cast<int>(std::ceil(std::log2(width / bend))) + 1, 1, 24);
     for (int level = halvings; level >= 0; --level) {
       const double high = std::ldexp(width, -level);
       add_panel(level == halvings ? 0 : high / 2, high, level < 2 ? order : halved_order, nodes,

@@ -34,12 +34,16 @@ ModeValues periodic_power(Problem& problem, double variance) {
       return power;
     }
     const Extents wider = embedding_grid(problem.power, widening);
-    if (widening == 0 || wider.size() > (1 << 26)) break;
+    if (widening == 0 ||
+        wider.size() > std::max<Index>(1 << 18, 40 * problem.power.window().size()))
+      break;
     problem.prior.emplace(problem.power, wider);
   }
-  throw InputError(
-      "the spectrum has too much power on scales beyond the image for the messenger method to "
-      "keep an open boundary; use the default method, or --boundary periodic");
+  throw ConvergenceError(
+      "the messenger method cannot converge with an open boundary, because the spectrum has so "
+      "much "
+      "power on scales beyond the image. Use the default method (--method exact, or cg for a "
+      "filter)");
 }
 
 template <class T>

@@ -15,7 +15,8 @@ double variation_of(const Grid<T>& image) {
   for (Index row = 0; row < image.extents().rows(); ++row) {
     for (const T value : std::span(image.row(row), image.extents().x)) moments.add(1, value, 0);
   }
-  return std::sqrt(std::max(moments.squares, 1e-5 * moments.count * moments.mean * moments.mean));
+  return std::sqrt(std::max(moments.squares, 100 * std::numeric_limits<T>::epsilon() *
+                                                 moments.count * moments.mean * moments.mean));
 }
 
 /// Returns the distance between the two, and makes `previous` equal to `state`.
@@ -43,7 +44,8 @@ Filtered messenger_filter(Problem& problem, const FilterOptions& options,
   const Grid<T> image(model.image);
   const Index limit = options.max_iterations.value_or(1000000);
   // The state's transform down the columns is not normalised.
-  const double to_signal = std::sqrt(model.plan.layout().rows()) * std::max(1.0, model.largest_gain);
+  const double to_signal =
+      std::sqrt(model.plan.layout().rows()) * std::max(1.0, model.largest_gain);
 
   double error = HUGE_VAL;
   Index steps = 0;
@@ -60,12 +62,14 @@ Filtered messenger_filter(Problem& problem, const FilterOptions& options,
     const double rate = -std::log1p(1 / model.slowness);
     const double factor = (stride == 1 ? 1 : std::exp(rate * static_cast<double>(stride - 1))) /
                           -std::expm1(rate * static_cast<double>(stride));
-    const double bound = catch_up(previous, reinterpret_cast<const T*>(state.data())) * to_signal * factor;
+    const double bound =
+        catch_up(previous, reinterpret_cast<const T*>(state.data())) * to_signal * factor;
     const double earlier = std::exchange(error, bound == 0 ? 0 : bound / variation_of(image));
     if (error <= options.tolerance) return {problem.units.image(image, team), steps, error};
     // Convergence only slows down, so the present rate is the best case.
-    hopeless = steps > 2000 && std::log(earlier / error) * static_cast<double>(limit - steps) <
-                                   std::log(error / options.tolerance) * static_cast<double>(stride);
+    hopeless =
+        steps > 2000 && std::log(earlier / error) * static_cast<double>(limit - steps) <
+                            std::log(error / options.tolerance) * static_cast<double>(stride);
   }
   throw ConvergenceError(fmt::format(
       "the messenger filter does not converge within {} steps: after {} its error may be {:.2g}, "

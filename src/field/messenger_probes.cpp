@@ -20,7 +20,8 @@ template <class T>
 double root_mean_square(const Grid<T>& image) {
   double squares = 0;
   for (Index row = 0; row < image.extents().rows(); ++row) {
-    for (const double value : std::span(image.row(row), image.extents().x)) squares += value * value;
+    for (const double value : std::span(image.row(row), image.extents().x))
+      squares += value * value;
   }
   return std::sqrt(squares / static_cast<double>(image.extents().size()));
 }
@@ -62,7 +63,8 @@ Relaxation measure_relaxation(const MessengerModel<T>& model, Index limit,
     const double size = root_mean_square(remainder);
     if (size <= goal) return {steps, largest_pixels(remainder)};
     if (steps >= limit) return {std::nullopt, largest_pixels(remainder)};
-    progress = std::max(0.0, 1 - std::log(size / goal) / std::log(std::sqrt(model.pixel_variance) / goal));
+    progress =
+        std::max(0.0, 1 - std::log(size / goal) / std::log(std::sqrt(model.pixel_variance) / goal));
     check = std::min(limit, check + check / 4);
   }
 }
@@ -96,9 +98,10 @@ MessengerProbes<T>::MessengerProbes(const MessengerModel<T>& model, std::vector<
     if (runs_.empty() || runs_.back().end != row) runs_.push_back({row, row});
     ++runs_.back().end;
     for (Index i = 0; i < patterns; ++i) {
-      along_rows_[row][i] = static_cast<T>(folded              ? pattern(i, row * columns, image.x)
-                                           : image.z > image.y ? pattern(i, row / layout.y, image.z)
-                                                               : pattern(i, row % layout.y, image.y));
+      along_rows_[row][i] =
+          static_cast<T>(folded              ? pattern(i, row * columns, image.x)
+                         : image.z > image.y ? pattern(i, row / layout.y, image.z)
+                                             : pattern(i, row % layout.y, image.y));
     }
   }
   for (Index column = 0; column < columns; ++column) {
@@ -138,8 +141,10 @@ void MessengerProbes<T>::finish(Readings& readings) const {
   }
 }
 
-template Relaxation measure_relaxation(const MessengerModel<float>&, Index, const Execution&, Team&);
-template Relaxation measure_relaxation(const MessengerModel<double>&, Index, const Execution&, Team&);
+template Relaxation measure_relaxation(const MessengerModel<float>&, Index, const Execution&,
+                                       Team&);
+template Relaxation measure_relaxation(const MessengerModel<double>&, Index, const Execution&,
+                                       Team&);
 template class MessengerProbes<float>;
 template class MessengerProbes<double>;
 

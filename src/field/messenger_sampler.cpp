@@ -35,7 +35,8 @@ void require_mixing(const Posterior& posterior) {
       "the chains have not converged: R-hat is {:.3f} (at most {} is accepted), and {} has {:.0f} "
       "effective samples (at least {} are needed). Raise --samples to {:.0f} or more, or {}",
       posterior.r_hat, largest_r_hat, slowest.name, slowest.effective_samples,
-      fewest_effective_samples, static_cast<double>(posterior.samples) * std::ceil(factor), remedy));
+      fewest_effective_samples, static_cast<double>(posterior.samples) * std::ceil(factor),
+      remedy));
 }
 
 /// Independent chains, each with its own moments. Each thread runs whole chains, unless they are
@@ -54,8 +55,8 @@ class MessengerSampler {
         run_(options, units_, execution) {
     const Index limit = options.burn_in.value_or(std::max<Index>(20000, options.samples));
     Team alone;
-    Relaxation relaxation = measure_relaxation(*model_, limit, execution,
-                                               model_->plan.grid().size() >= (1 << 16) ? team : alone);
+    Relaxation relaxation = measure_relaxation(
+        *model_, limit, execution, model_->plan.grid().size() >= (1 << 16) ? team : alone);
     if (!options.burn_in && !relaxation.steps) {
       throw ConvergenceError(fmt::format(
           "the chains would not converge: they still remember their start after {} steps. Use "
@@ -90,7 +91,8 @@ class MessengerSampler {
       const Index next = std::min(warm_up + options_.samples, done + round);
       Team alone;
       (shared_ ? alone : team_).for_each(count_, [&](Index chain, int) {
-        for (Index step = share_of(done, chain, count_); step < share_of(next, chain, count_); ++step) {
+        for (Index step = share_of(done, chain, count_); step < share_of(next, chain, count_);
+             ++step) {
           advance(chain, step);
         }
       });
@@ -148,7 +150,8 @@ class MessengerSampler {
       Index first = strip * rows_ * strip_width;
       for (const Range& run : probes_->runs()) {
         const Index count = (run.end - run.begin) * strip_width;
-        record.moments.add(reinterpret_cast<const T*>(signal + run.begin), first, count, sample + 1);
+        record.moments.add(reinterpret_cast<const T*>(signal + run.begin), first, count,
+                           sample + 1);
         first += count;
       }
     };
@@ -166,8 +169,13 @@ class MessengerSampler {
       histories.push_back(&records_[chain].history);
       lengths.push_back(share_of(options_.samples, chain, count_));
     }
-    Posterior posterior = {.mean = {}, .variance = {}, .samples = options_.samples, .r_hat = 0,
-                           .effective_samples = HUGE_VAL, .chains = count_, .burn_in = burn_in_};
+    Posterior posterior = {.mean = {},
+                           .variance = {},
+                           .samples = options_.samples,
+                           .r_hat = 0,
+                           .effective_samples = HUGE_VAL,
+                           .chains = count_,
+                           .burn_in = burn_in_};
     for (const std::string& name : probes_->names()) {
       const Mixing mixing = ChainRecord::mixing(histories, lengths, std::ssize(posterior.probes));
       posterior.probes.push_back({name, mixing.r_hat, mixing.effective_samples});
@@ -198,7 +206,8 @@ class MessengerSampler {
       double means[strip_width];
       double squares[strip_width];
       for (Index row = 0; row < rows_; ++row) {
-        const Index count = std::clamp<Index>(spans[row].count - strip * strip_width, 0, strip_width);
+        const Index count =
+            std::clamp<Index>(spans[row].count - strip * strip_width, 0, strip_width);
         for (Index i = 0; i < count; ++i) {
           const Index at = (strip * rows_ + row) * strip_width + i;
           PooledMoments pooled;
@@ -242,13 +251,15 @@ Posterior messenger_sample(Problem& problem, const SampleOptions& options,
   const Index chains = chain_count(options);
   const auto pixels = static_cast<double>(problem.power.window().size());
   constexpr double history_bytes = 150000;
-  require_memory(MessengerModel<T>::bytes_of(problem, chains) +
-                     static_cast<double>(chains) * (Moments::bytes_of(pixels) + history_bytes),
-                 fmt::format("sampling {} pixels in {} chains", to_string(problem.units.shape), chains));
+  require_memory(
+      MessengerModel<T>::bytes_of(problem, chains) +
+          static_cast<double>(chains) * (Moments::bytes_of(pixels) + history_bytes),
+      fmt::format("sampling {} pixels in {} chains", to_string(problem.units.shape), chains));
   return MessengerSampler<T>(problem, options, execution, team).sample();
 }
 
 template Posterior messenger_sample<float>(Problem&, const SampleOptions&, const Execution&, Team&);
-template Posterior messenger_sample<double>(Problem&, const SampleOptions&, const Execution&, Team&);
+template Posterior messenger_sample<double>(Problem&, const SampleOptions&, const Execution&,
+                                            Team&);
 
 }  // namespace skerry::field

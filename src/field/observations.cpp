@@ -7,6 +7,7 @@
 
 #include "core/fourier.hpp"
 #include "skerry/error.hpp"
+#include "solve/moments.hpp"
 
 namespace skerry::field {
 namespace {
@@ -141,7 +142,8 @@ void Survey::read(Index first, Index count, Pixels& pixels) const {
   noise_.read(first, {noise, length});
   if (mask_) {
     mask_.read(first, {other, length});
-    for (Index i = 0; i < count; ++i) noise[i] = other[i] == 0 || is_blank(other[i]) ? HUGE_VAL : noise[i];
+    for (Index i = 0; i < count; ++i)
+      noise[i] = other[i] == 0 || is_blank(other[i]) ? HUGE_VAL : noise[i];
   }
   // From here on, infinite noise marks a missing pixel.
   for (Index i = 0; i < count; ++i) noise[i] = is_blank(data[i]) ? HUGE_VAL : noise[i];
@@ -181,6 +183,13 @@ void Survey::reject(Index pixel) const {
   }
   throw InputError(fmt::format("the {} is infinite at pixel {}, which is not masked",
                                is_finite(data_[pixel]) ? "response" : "image", name));
+}
+
+double Survey::offset_ratio() const {
+  PooledMoments moments;
+  for (const double value : sampled_data_) moments.add(1, value, 0);
+  const double offset = fit_mean_ ? 0 : std::abs(moments.mean);
+  return offset / std::sqrt(moments.squares / moments.count + low_noise_);
 }
 
 OutputUnits Survey::output_units(DType dtype) const {

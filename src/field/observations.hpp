@@ -50,6 +50,8 @@ class Survey {
   double low_noise() const { return low_noise_; }
   DType data_dtype() const { return data_.dtype(); }
   bool fit_mean() const { return fit_mean_; }
+  /// How many times larger the data are than their variation.
+  double offset_ratio() const;
   OutputUnits output_units(DType dtype) const;
 
   /// Throws InputError if the user gave no mean and the data's is absurd for a prior with these

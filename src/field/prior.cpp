@@ -19,9 +19,10 @@ Extents padded(const SignalPower& power, double widening) {
   const Extents& window = power.window();
   // Small images get more than their length, for accuracy. So do the short axes of thin images,
   // because the least padding sets how many waves the long axis needs.
-  constexpr std::array<double, 3> smallest = {256, 32, 16};
-  const double floor = std::max(smallest[window.dimensions() - 1],
-                                std::sqrt(16 * static_cast<double>(std::ranges::max(window.axes()))));
+  constexpr std::array<double, 3> smallest = {256, 64, 24};
+  const double floor =
+      std::max(smallest[window.dimensions() - 1],
+               std::sqrt(16 * static_cast<double>(std::ranges::max(window.axes()))));
   return window.map([&](Index length) {
     const double gap = std::max({static_cast<double>(length), floor, 12 * power.beam_sigma()});
     return fast_length(length + static_cast<Index>(gap * widening));
@@ -102,7 +103,8 @@ PriorDraws<T>::PriorDraws(const Prior& prior, const FourierPlan<T>& plan, bool b
     }
   }
   amplitudes_ = plan.noise_table(prior.power_.blurred(prior.gridded_, exponent), in_units);
-  if (prior.large_scales_) waves_.emplace(*prior.large_scales_, prior.power_.window(), exponent, unit);
+  if (prior.large_scales_)
+    waves_.emplace(*prior.large_scales_, prior.power_.window(), exponent, unit);
 }
 
 template <class T>

@@ -54,8 +54,10 @@ Pyramid<T>::Pyramid(const Grid<T>& weights, const std::function<double(double)>&
     }
     Grid<T> row_sums(size);
     coarsen(fine_sums, {restriction, restriction, restriction}, row_sums, false, team);
-    const double volume = static_cast<double>(weights.extents().size()) / static_cast<double>(size.size());
-    const auto precision = static_cast<T>(damping * volume / std::max(power(frequency /= 2), 1e-12));
+    const double volume =
+        static_cast<double>(weights.extents().size()) / static_cast<double>(size.size());
+    const auto precision =
+        static_cast<T>(damping * volume / std::max(power(frequency /= 2), 1e-12));
     team.for_rows(size.rows(), size.x, [&](Range rows, int) {
       for (Index row = rows.begin; row < rows.end; ++row) {
         T* step = level.step.row(row);
@@ -100,7 +102,8 @@ const Grid<T>& PyramidWork<T>::fit(const Grid<T>& weighted) {
   for (std::size_t level = 0; level < levels_.size(); ++level) restrict_to(level, weighted);
   const Grid<T>* above = &zero_;
   for (std::size_t level = levels_.size(); level-- > 0; above = &levels_[level].values) {
-    sweep(level, [&](const auto& arrays, Range rows) { kernels_.guess_from(*above, arrays, rows); });
+    sweep(level,
+          [&](const auto& arrays, Range rows) { kernels_.guess_from(*above, arrays, rows); });
     sweep(level, [&](const auto& arrays, Range rows) { kernels_.relax(arrays, rows); });
   }
   return *above;
@@ -115,7 +118,8 @@ const Grid<T>& PyramidWork<T>::fit_adjoint(const Grid<T>& values) {
   }
   const Grid<T>* above = &zero_;
   for (std::size_t level = levels_.size(); level-- > 0; above = &levels_[level].values) {
-    sweep(level, [&](const auto& arrays, Range rows) { kernels_.correct_from(*above, arrays, rows); });
+    sweep(level,
+          [&](const auto& arrays, Range rows) { kernels_.correct_from(*above, arrays, rows); });
   }
   return *above;
 }

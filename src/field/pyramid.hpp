@@ -30,7 +30,8 @@ class PyramidWork {
  public:
   PyramidWork(const Pyramid<T>& pyramid, Team& team);
 
-  /// U applied to weights times values. The result is on the first coarse level, to be interpolated.
+  /// U applied to weights times values. The result is on the first coarse level, to be
+  /// interpolated.
   const Grid<T>& fit(const Grid<T>& weighted);
   /// The transpose of U, likewise.
   const Grid<T>& fit_adjoint(const Grid<T>& values);

@@ -41,7 +41,8 @@ ModeValues read_power_map(const Array& map, const Extents& grid) {
   const double negligible = 1e-12 * std::ranges::max(values);
   for (Index row = 0; row < grid.rows(); ++row) {
     const auto line = modes.row(row);
-    const auto mirror = modes.row((grid.z - row / grid.y) % grid.z * grid.y + (grid.y - row % grid.y) % grid.y);
+    const auto mirror =
+        modes.row((grid.z - row / grid.y) % grid.z * grid.y + (grid.y - row % grid.y) % grid.y);
     for (Index x = 0; x < grid.x; ++x) {
       double& other = mirror[x == 0 ? 0 : grid.x - x];
       if (std::abs(line[x] - other) > 0.01 * (line[x] + other) + negligible) {
@@ -64,8 +65,8 @@ Extents extents_of(const Shape& shape) {
     throw InputError("the image must be an array with at least one pixel");
   }
   if (axes.size() > 3) {
-    throw InputError(fmt::format("the image is {}, but at most 3 axes may be longer than 1",
-                                 to_string(shape)));
+    throw InputError(
+        fmt::format("the image is {}, but at most 3 axes may be longer than 1", to_string(shape)));
   }
   axes.insert(axes.begin(), 3 - axes.size(), 1);
   return {axes[0], axes[1], axes[2]};

@@ -74,7 +74,9 @@ Simulation simulate(const Shape& shape, const Model& model, const SimulateOption
   const double bytes = options.precision == Precision::float64 ? 8 : 4;
   require_memory(4 * bytes * static_cast<double>(power.window().size()), task);
   const Extents grid = embedding_grid(power);
-  require_memory(bytes * (3 * static_cast<double>(power.window().size()) + 2 * static_cast<double>(grid.size())), task);
+  require_memory(bytes * (3 * static_cast<double>(power.window().size()) +
+                          2 * static_cast<double>(grid.size())),
+                 task);
   Team team(execution.threads);
   const Prior prior(power, grid);
   const double deviation = std::sqrt(prior.eigenvalues(0).mean(std::identity()));

@@ -22,9 +22,9 @@ void check_table(const std::vector<double>& k, const std::vector<double>& power)
           row + 1, k[row], power[row]));
     }
     if (row > 0 && (k[row] - k[row - 1]) * (k.back() - k.front()) <= 0) {
-      throw InputError(fmt::format(
-          "the spectrum's k must be distinct and in order, but row {} has {} after {}", row + 1,
-          k[row], k[row - 1]));
+      throw InputError(
+          fmt::format("the spectrum's k must be distinct and in order, but row {} has {} after {}",
+                      row + 1, k[row], k[row - 1]));
     }
   }
 }
@@ -90,7 +90,8 @@ void Spectrum::evaluate_at_squares(std::span<double> values) const {
       }
       while (squares[i] > segment->end_squared) ++segment;
       used[i] = segment;
-      powers[i] = segment->linear ? 0 : std::max(segment->offset + segment->slope * powers[i], -700.0);
+      powers[i] =
+          segment->linear ? 0 : std::max(segment->offset + segment->slope * powers[i], -700.0);
     }
     maths.exp({powers, squares.size()});
     for (Index i = 0; i < count; ++i) {

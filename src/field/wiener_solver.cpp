@@ -21,7 +21,8 @@ WienerSolver<T>::WienerSolver(const WienerSystem<T>& system, SolveLimits limits,
               .work = Grid<T>(system.inverse_plan().grid())},
       fourier_(system.plan, image_, team),
       pyramid_(system.pyramid.value(), team) {
-  if (system.small_plan) small_fourier_.emplace(*system.small_plan, system.small_plan->grid(), team);
+  if (system.small_plan)
+    small_fourier_.emplace(*system.small_plan, system.small_plan->grid(), team);
   if (system.cross_covariance) sharp_change_ = Grid<T>(image_);
 }
 
@@ -66,7 +67,8 @@ template <class T>
 Grid<T> WienerSolver<T>::mean_weights() {
   dual_ = Grid<T>(image_);
   for (Index row = 0; row < image_.rows(); ++row) {
-    for (Index x = 0; x < image_.x; ++x) arrays_.residual.row(row)[x] = arrays_.noise.row(row)[x] > 0;
+    for (Index x = 0; x < image_.x; ++x)
+      arrays_.residual.row(row)[x] = arrays_.noise.row(row)[x] > 0;
   }
   solve(HUGE_VAL);
   double total = 0;
@@ -176,7 +178,7 @@ void WienerSolver<T>::step(double alpha) {
       over_image([&](Range rows) { return kernels_.step(arrays_, change, alpha, rows); });
   // The floor stands in for a variation that rounding hides behind the mean.
   const double variation = squares - sum * sum / static_cast<double>(image_.size());
-  signal_norm_ = std::sqrt(std::max(variation, 1e-5 * squares));
+  signal_norm_ = std::sqrt(std::max(variation, 100 * std::numeric_limits<T>::epsilon() * squares));
   for (Iterate& earlier : history_) earlier.moved += alpha * std::sqrt(changes);
   for (Index row = 0; dual_ && row < image_.rows(); ++row) {
     for (Index x = 0; x < image_.x; ++x) {

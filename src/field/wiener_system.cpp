@@ -52,7 +52,8 @@ WienerSystem<T>::WienerSystem(Problem& problem, Team& team)
   team.for_rows(power.window().rows(), power.window().x, [&](Range rows, int) {
     WienerKernels<T>::get().fill_weights(observed.noise, local_variance, weights, rows);
   });
-  pyramid.emplace(weights, [&](double frequency) { return value_at(seen, frequency) * scale; }, team);
+  pyramid.emplace(
+      weights, [&](double frequency) { return value_at(seen, frequency) * scale; }, team);
 }
 
 template <class T>

@@ -29,7 +29,8 @@ std::uint64_t hash_of(std::span<const std::byte> bytes, std::uint64_t seed) {
   return XXH3_64bits_withSeed(bytes.data(), bytes.size(), seed);
 }
 
-CheckpointFile::CheckpointFile(Path path, double interval_seconds, std::function<void()> before_save)
+CheckpointFile::CheckpointFile(Path path, double interval_seconds,
+                               std::function<void()> before_save)
     : path_(std::move(path)), interval_(interval_seconds), before_save_(std::move(before_save)) {}
 
 bool CheckpointFile::due() {

@@ -70,6 +70,8 @@ void File::sync() const {
 }
 
 // Some network file systems have no locks; there the job goes on unguarded.
-bool File::try_lock() const { return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK; }
+bool File::try_lock() const {
+  return flock(descriptor_, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
 
 }  // namespace skerry::io

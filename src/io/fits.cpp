@@ -144,7 +144,8 @@ class FitsWriter final : public ImageWriter {
       const Index count = std::min(chunk, values.size() - first);
       const auto part = values.bytes().subspan(first * item, count * item);
       std::vector<std::byte> copy(part.begin(), part.end());
-      fits_write_img(file_.get(), datatype_of(values.dtype()), written_ + 1, count, copy.data(), &status);
+      fits_write_img(file_.get(), datatype_of(values.dtype()), written_ + 1, count, copy.data(),
+                     &status);
       written_ += count;
     }
     check(status);
@@ -158,7 +159,8 @@ class FitsWriter final : public ImageWriter {
 
  private:
   void check(int status) const {
-    if (status != 0) throw Error(fmt::format("cannot write {}: {}", path_.string(), status_text(status)));
+    if (status != 0)
+      throw Error(fmt::format("cannot write {}: {}", path_.string(), status_text(status)));
   }
 
   Path path_;
@@ -187,7 +189,8 @@ Image read_fits(const Path& path) {
   check_read(status, path);
 
   const bool narrow = type == FLOAT_IMG || (type > 0 && type <= USHORT_IMG);
-  Image image = {Array(shape, narrow ? DType::float32 : DType::float64), read_header(file.get(), path)};
+  Image image = {Array(shape, narrow ? DType::float32 : DType::float64),
+                 read_header(file.get(), path)};
   int stored = 0;
   fits_get_img_type(file.get(), &stored, &status);
   // Plain floats hold their own NaN, and cfitsio's search for blanks would zero tiny values.

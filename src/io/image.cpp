@@ -11,7 +11,8 @@ namespace skerry::io {
 
 std::string extension_of(const Path& path) {
   std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  for (char& letter : extension)
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension;
 }
 
@@ -49,9 +50,11 @@ void write_image(const Path& path, const Array& values, const ImageHeader& heade
 void check_writable(const Path& path, const Shape& shape) {
   constexpr std::array known = {".fits", ".fit", ".fts", ".npy", ".txt", ".dat", ".csv", ".tsv"};
   if (std::ranges::find(known, extension_of(path)) == known.end()) {
-    throw InputError(fmt::format("the output {} must end in one of {}", path.string(), fmt::join(known, ", ")));
+    throw InputError(
+        fmt::format("the output {} must end in one of {}", path.string(), fmt::join(known, ", ")));
   }
-  if (format_of(path) == ImageFormat::text && std::ssize(shape) - std::ranges::count(shape, 1) > 2) {
+  if (format_of(path) == ImageFormat::text &&
+      std::ssize(shape) - std::ranges::count(shape, 1) > 2) {
     throw InputError("a text file cannot hold three axes; end the output in .npy or .fits");
   }
 }

@@ -50,10 +50,14 @@ Layout read_layout(const File& file) {
 
   const std::string_view type = value_of(header, "descr", "'\"");
   if (type.empty()) throw damaged();
-  Layout layout = {8 + length_bytes + length, {}, std::string(type.substr(1)), type[0] == '>',
+  Layout layout = {8 + length_bytes + length,
+                   {},
+                   std::string(type.substr(1)),
+                   type[0] == '>',
                    value_of(header, "fortran_order", ",}").starts_with("True")};
   for (std::string_view rest = value_of(header, "shape", ")"); !rest.empty();) {
-    const auto [end, error] = std::from_chars(rest.begin(), rest.end(), layout.shape.emplace_back());
+    const auto [end, error] =
+        std::from_chars(rest.begin(), rest.end(), layout.shape.emplace_back());
     if (error != std::errc()) throw damaged();
     rest.remove_prefix(std::min(rest.find_first_not_of("L, ", end - rest.begin()), rest.size()));
   }
@@ -78,11 +82,12 @@ Array read_values(const File& file, const Layout& layout) {
   constexpr Index item = sizeof(Stored);
   const Index count = element_count(layout.shape);
   if (file.size() < layout.offset + count * item) {
-    throw InputError(fmt::format("{} is cut off (truncated): {} values need {} bytes, but it has {}",
-                                 file.path().string(), to_string(layout.shape),
-                                 layout.offset + count * item, file.size()));
+    throw InputError(fmt::format(
+        "{} is cut off (truncated): {} values need {} bytes, but it has {}", file.path().string(),
+        to_string(layout.shape), layout.offset + count * item, file.size()));
   }
-  Array result(layout.shape, item <= 2 || std::is_same_v<Stored, float> ? DType::float32 : DType::float64);
+  Array result(layout.shape,
+               item <= 2 || std::is_same_v<Stored, float> ? DType::float32 : DType::float64);
   if (std::is_floating_point_v<Stored> && !layout.swapped) {
     file.read(layout.offset, result.bytes());
     return result;
@@ -94,7 +99,8 @@ Array read_values(const File& file, const Layout& layout) {
     const std::size_t length = std::min(chunk, count - first);
     const auto bytes = std::as_writable_bytes(std::span(stored).first(length));
     file.read(layout.offset + first * item, bytes);
-    for (auto at = bytes.begin(); layout.swapped && at != bytes.end(); at += item) std::reverse(at, at + item);
+    for (auto at = bytes.begin(); layout.swapped && at != bytes.end(); at += item)
+      std::reverse(at, at + item);
     for (std::size_t i = 0; i < length; ++i) values[i] = static_cast<double>(stored[i]);
     result.write(first, std::span(values).first(length));
   }
@@ -129,7 +135,8 @@ class NpyWriter final : public ImageWriter {
  public:
   NpyWriter(const Path& path, const Shape& shape, DType dtype, std::string_view provenance)
       : file_(path, File::Mode::replace) {
-    // The header is a Python expression, so it can carry a comment. NumPy limits it to 10,000 bytes.
+    // The header is a Python expression, so it can carry a comment. NumPy limits it to 10,000
+    // bytes.
     std::string header = fmt::format(
         "{{'descr': '<f{}', 'fortran_order': False, 'shape': ({}{}), }} # {:.9000}", size_of(dtype),
         fmt::join(shape, ", "), shape.size() == 1 ? "," : "", provenance);
@@ -150,12 +157,12 @@ class NpyWriter final : public ImageWriter {
 Array read_npy(const Path& path) {
   using Reader = Array (*)(const File&, const Layout&);
   constexpr std::pair<std::string_view, Reader> readers[] = {
-      {"f2", read_values<Half>},          {"f4", read_values<float>},
-      {"f8", read_values<double>},        {"b1", read_values<std::uint8_t>},
-      {"i1", read_values<std::int8_t>},   {"u1", read_values<std::uint8_t>},
-      {"i2", read_values<std::int16_t>},  {"u2", read_values<std::uint16_t>},
-      {"i4", read_values<std::int32_t>},  {"u4", read_values<std::uint32_t>},
-      {"i8", read_values<std::int64_t>},  {"u8", read_values<std::uint64_t>}};
+      {"f2", read_values<Half>},         {"f4", read_values<float>},
+      {"f8", read_values<double>},       {"b1", read_values<std::uint8_t>},
+      {"i1", read_values<std::int8_t>},  {"u1", read_values<std::uint8_t>},
+      {"i2", read_values<std::int16_t>}, {"u2", read_values<std::uint16_t>},
+      {"i4", read_values<std::int32_t>}, {"u4", read_values<std::uint32_t>},
+      {"i8", read_values<std::int64_t>}, {"u8", read_values<std::uint64_t>}};
   const File file(path, File::Mode::read);
   const Layout layout = read_layout(file);
   for (const auto& [type, reader] : readers) {
@@ -165,9 +172,10 @@ Array read_npy(const Path& path) {
     return values.dtype() == DType::float32 ? from_fortran_order<float>(values)
                                             : from_fortran_order<double>(values);
   }
-  throw InputError(fmt::format(
-      "{} does not hold plain real numbers: complex, structured, object and text arrays are not read",
-      path.string()));
+  throw InputError(
+      fmt::format("{} does not hold plain real numbers: complex, structured, object and text "
+                  "arrays are not read",
+                  path.string()));
 }
 
 std::unique_ptr<ImageWriter> npy_writer(const Path& path, const Shape& shape, DType dtype,

@@ -14,7 +14,8 @@ class Staging {
   enum class Kind { file, folder };
 
   /// Jobs with different `tag`s keep separate folders. No file in `inputs` is ever replaced.
-  Staging(const Path& output, Kind kind, std::vector<Path> inputs, std::string_view tag = "partial");
+  Staging(const Path& output, Kind kind, std::vector<Path> inputs,
+          std::string_view tag = "partial");
   /// Removes the folder, unless it holds a checkpoint of work that was not published.
   ~Staging();
   Staging(const Staging&) = delete;

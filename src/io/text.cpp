@@ -37,7 +37,8 @@ void split(std::string_view line, char separator, std::vector<std::string_view>&
       quoted ^= line[i] == '"';
       if (quoted || !(line[i] == separator || (separator == ' ' && line[i] == '\t'))) continue;
     }
-    if (separator != ' ' || i > start) cells.push_back(trimmed(line.substr(start, i - start), " \t\""));
+    if (separator != ' ' || i > start)
+      cells.push_back(trimmed(line.substr(start, i - start), " \t\""));
     start = i + 1;
   }
 }
@@ -106,10 +107,12 @@ class TableReader {
     separator_ = separator_of(line);
     split(line, separator_, cells_);
     const auto words = std::ranges::count_if(cells_, [&](auto cell) {
-      const bool numeric = cell.find_first_of("0123456789") < 2 && !std::isalpha(static_cast<unsigned char>(cell[0]));
+      const bool numeric = cell.find_first_of("0123456789") < 2 &&
+                           !std::isalpha(static_cast<unsigned char>(cell[0]));
       return !cell.empty() && !numeric && !parse_number(cell);
     });
-    const bool title = words > 0 && !parse_number(cells_[0]) && 2 * words >= std::ssize(cells_) - std::ranges::count(cells_, "");
+    const bool title = words > 0 && !parse_number(cells_[0]) &&
+                       2 * words >= std::ssize(cells_) - std::ranges::count(cells_, "");
     if (!title) columns_ = cells_.size();
     return !title;
   }
@@ -128,7 +131,8 @@ class TableReader {
       plain[comma] = '.';
     }
     // Fortran writes a D for the exponent.
-    std::ranges::replace_if(plain, [](char c) { return c == 'D' || c == 'd'; }, 'e');
+    std::ranges::replace_if(
+        plain, [](char c) { return c == 'D' || c == 'd'; }, 'e');
     return parse_number(plain);
   }
 
@@ -154,7 +158,8 @@ class TextWriter final : public ImageWriter {
     columns_ = shape.size() > 1 ? shape.back() : 1;
     // The comment holds users' file names, which must not start a spreadsheet cell of their own.
     std::string comment(provenance);
-    std::ranges::replace_if(comment, [](char c) { return c == ',' || c == ';'; }, ' ');
+    std::ranges::replace_if(
+        comment, [](char c) { return c == ',' || c == ';'; }, ' ');
     std::ranges::replace(comment, '"', '\'');
     file_.append("# " + comment + "\n");
   }

@@ -18,8 +18,11 @@ field::Precision precision_of(const FieldRequest& request) {
 
 /// Starts the summary, and makes what is in it so far the provenance of every output.
 Json begin_summary(std::string_view command, const FieldRequest& request, FieldInputs& inputs) {
-  Json summary = {{"command", command}, {"version", version()}, {"seed", request.seed},
-                  {"shape", inputs.shape}, {"options", inputs.options}};
+  Json summary = {{"command", command},
+                  {"version", version()},
+                  {"seed", request.seed},
+                  {"shape", inputs.shape},
+                  {"options", inputs.options}};
   inputs.header.provenance = "skerry " + to_text(summary);
   return summary;
 }
@@ -60,7 +63,8 @@ std::string checkpoint_tag(const FieldRequest& request, const FieldInputs& input
       "{} {} {} {} {} {} {} {}", request.sample_method, request.precision, request.tolerance,
       request.chains.value_or(-1), request.burn_in.value_or(-1), request.seed, request.save_every,
       request.save_every > 0 || request.samples < 4 ? request.samples : 0);
-  return fmt::format("{:016x}", io::hash_of(std::as_bytes(std::span(options)), inputs.fingerprint()));
+  return fmt::format("{:016x}",
+                     io::hash_of(std::as_bytes(std::span(options)), inputs.fingerprint()));
 }
 
 void add_results(const field::Posterior& posterior, bool messenger, Json& summary) {
@@ -76,8 +80,9 @@ void add_results(const field::Posterior& posterior, bool messenger, Json& summar
   summary["chains"] = posterior.chains;
   summary["burn_in"] = posterior.burn_in;
   for (const field::Probe& probe : posterior.probes) {
-    summary["probes"].push_back(
-        {{"name", probe.name}, {"r_hat", probe.r_hat}, {"effective_samples", probe.effective_samples}});
+    summary["probes"].push_back({{"name", probe.name},
+                                 {"r_hat", probe.r_hat},
+                                 {"effective_samples", probe.effective_samples}});
   }
 }
 
@@ -88,18 +93,21 @@ Report field_simulate(const FieldRequest& request, const Execution& execution) {
   if (inputs.shape.empty()) throw InputError("the grid's shape is needed: give --shape");
   Report report = {begin_summary("field simulate", request, inputs)};
   std::optional<ResultFolder> folder;
-  if (!request.output.empty()) folder.emplace(request.output, inputs, std::vector<std::string>{"signal", "data"});
+  if (!request.output.empty())
+    folder.emplace(request.output, inputs, std::vector<std::string>{"signal", "data"});
   PendingPlot plot(request.plot, inputs.files);
 
   const auto [signal, data] =
       field::simulate(inputs.shape, inputs.model, {request.seed, precision_of(request)}, execution);
   report.arrays = {{"signal", signal}, {"data", data}};
   if (folder) {
-    for (const auto& [name, path] : folder->paths) io::write_image(path, report.arrays[name], inputs.header);
+    for (const auto& [name, path] : folder->paths)
+      io::write_image(path, report.arrays[name], inputs.header);
     folder->publish(report.summary);
   }
   if (plot) {
-    plot.publish({io::image_panel("Signal", signal), io::image_panel("Data", data)}, inputs.header.provenance);
+    plot.publish({io::image_panel("Signal", signal), io::image_panel("Data", data)},
+                 inputs.header.provenance);
   }
   return report;
 }
@@ -132,7 +140,8 @@ Report field_filter(const FieldRequest& request, const Execution& execution) {
     io::write_image(staged, result.image, inputs.header);
     staging->publish();
   }
-  if (plot) plot.publish({io::image_panel("Wiener filter", result.image)}, inputs.header.provenance);
+  if (plot)
+    plot.publish({io::image_panel("Wiener filter", result.image)}, inputs.header.provenance);
   return report;
 }
 

@@ -13,7 +13,8 @@ Array make_image(const Value& value) {
   Array image({side, side}, DType::float32);
   for (Index y = 0; y < side; ++y) {
     for (Index x = 0; x < side; ++x) {
-      image.data<float>()[y * side + x] = static_cast<float>(value(static_cast<double>(x), static_cast<double>(y)));
+      image.data<float>()[y * side + x] =
+          static_cast<float>(value(static_cast<double>(x), static_cast<double>(y)));
     }
   }
   return image;
@@ -44,7 +45,8 @@ Report field_demo(const Path& folder, std::uint64_t seed, const Execution& execu
   const auto [signal, data] = field::simulate({side, side}, model, {.seed = seed}, execution);
   const Array filtered = field::filter(data, model, {}, execution).image;
   const field::Posterior posterior = field::sample(
-      data, model, {.method = field::SampleMethod::messenger, .samples = 100000, .seed = seed}, execution);
+      data, model, {.method = field::SampleMethod::messenger, .samples = 100000, .seed = seed},
+      execution);
 
   double difference = 0;
   double size = 0;
@@ -67,20 +69,23 @@ Report field_demo(const Path& folder, std::uint64_t seed, const Execution& execu
   };
 
   const Array& trace = posterior.trace;
-  const plot::Panel traces = {.title = "Four chains in their slowest pixel",
-                              .x_label = "step",
-                              .y_label = "signal",
-                              .width = static_cast<double>(trace.shape()[1]),
-                              .rows = trace.shape()[0],
-                              .columns = trace.shape()[1],
-                              .values = {trace.data<double>(), trace.data<double>() + trace.size()}};
+  const plot::Panel traces = {
+      .title = "Four chains in their slowest pixel",
+      .x_label = "step",
+      .y_label = "signal",
+      .width = static_cast<double>(trace.shape()[1]),
+      .rows = trace.shape()[0],
+      .columns = trace.shape()[1],
+      .values = {trace.data<double>(), trace.data<double>() + trace.size()}};
   io::write_figure(claim("figure1_chains.png"), {traces}, header.provenance);
-  io::write_figure(claim("figure2_inputs.png"),
-                   {io::image_panel("Signal", signal), io::image_panel("Noise variance", model.noise_var),
-                    io::image_panel("Masked data", data)},
-                   header.provenance);
+  io::write_figure(
+      claim("figure2_inputs.png"),
+      {io::image_panel("Signal", signal), io::image_panel("Noise variance", model.noise_var),
+       io::image_panel("Masked data", data)},
+      header.provenance);
   io::write_figure(claim("figure3_posterior.png"),
-                   {io::image_panel("Wiener filter", filtered), io::image_panel("Mean of the samples", posterior.mean),
+                   {io::image_panel("Wiener filter", filtered),
+                    io::image_panel("Mean of the samples", posterior.mean),
                     io::image_panel("Variance of the samples", posterior.variance)},
                    header.provenance);
   const std::map<std::string, Array> arrays = {
@@ -88,7 +93,8 @@ Report field_demo(const Path& folder, std::uint64_t seed, const Execution& execu
       {"filter", filtered}, {"mean", posterior.mean}, {"variance", posterior.variance}};
   for (const auto& [name, image] : arrays) io::write_image(claim(name + ".npy"), image, header);
   const field::Spectrum& spectrum = model.spectrum.value();
-  const double table[] = {spectrum.k()[0], spectrum.power()[0], spectrum.k()[1], spectrum.power()[1]};
+  const double table[] = {spectrum.k()[0], spectrum.power()[0], spectrum.k()[1],
+                          spectrum.power()[1]};
   io::write_image(claim("spectrum.txt"), Array::view(table, {2, 2}), header);
   staging.publish();
   return {summary, arrays};

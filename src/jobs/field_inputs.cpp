@@ -23,18 +23,21 @@ field::Spectrum spectrum_from(const FieldRequest& request) {
                               : std::get<Array>(request.spectrum);
   const Shape& shape = table.shape();
   // NumPy users often stack k and P as two rows.
-  const bool in_rows = shape.size() == 2 && shape[0] == 2 && shape[1] > 2 && !is_text && !request.spectrum_column;
+  const bool in_rows =
+      shape.size() == 2 && shape[0] == 2 && shape[1] > 2 && !is_text && !request.spectrum_column;
   if (shape.size() != 2 || shape[1] < 2) {
     throw InputError("the spectrum must be a table with a column of k and a column of P(k)");
   }
   const Index columns = in_rows ? 2 : shape[1];
   if (columns > 2 && !request.spectrum_column) {
     throw InputError(fmt::format(
-        "the spectrum has {} columns. The first is k; say which is P(k) with --spectrum-column", columns));
+        "the spectrum has {} columns. The first is k; say which is P(k) with --spectrum-column",
+        columns));
   }
   const Index column = request.spectrum_column.value_or(2);
   if (column < 2 || column > columns) {
-    throw InputError(fmt::format("--spectrum-column must be from 2 to {}, not {}", columns, column));
+    throw InputError(
+        fmt::format("--spectrum-column must be from 2 to {}, not {}", columns, column));
   }
   const Index rows = table.size() / columns;
   std::vector<double> k(rows);
@@ -70,14 +73,16 @@ double beam_of(const std::string& text, const std::optional<Length>& pixel_size)
   if (beam.unit == Length::Unit::angle && !pixel_size) {
     throw InputError("--beam is an angle, but the image has no celestial WCS; give --pixel-size");
   }
-  return beam.unit == Length::Unit::pixels && pixel_size ? beam.value * pixel_size->value : beam.value;
+  return beam.unit == Length::Unit::pixels && pixel_size ? beam.value * pixel_size->value
+                                                         : beam.value;
 }
 
 }  // namespace
 
 FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution)
     : shape(request.shape) {
-  if (choice_index("--device", request.device, std::array<std::string_view, 2>{"cpu", "cuda"}) != 0) {
+  if (choice_index("--device", request.device, std::array<std::string_view, 2>{"cpu", "cuda"}) !=
+      0) {
     throw InputError("--device cuda is not available: this build has no CUDA back end");
   }
   bool described = false;
@@ -94,7 +99,8 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
       if (shape.empty()) shape = image.values.shape();
     }
     const bool flat = image.values.shape().size() == 1 && !request.shape.empty();
-    return flat && image.values.size() == element_count(shape) ? image.values.reshaped(shape) : image.values;
+    return flat && image.values.size() == element_count(shape) ? image.values.reshaped(shape)
+                                                               : image.values;
   };
   data = load("data", request.data);
   if (data && data.shape() != shape) {
@@ -122,12 +128,14 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
     if (request.spectrum_column) options["spectrum_column"] = *request.spectrum_column;
     if (const auto* path = std::get_if<Path>(&request.spectrum)) files.push_back(*path);
   } else if (request.d_ell || request.spectrum_column) {
-    throw InputError("--d-ell and --spectrum-column describe a --spectrum table, but there is none");
+    throw InputError(
+        "--d-ell and --spectrum-column describe a --spectrum table, but there is none");
   }
   const std::optional<Length> pixel_size = pixel_size_of(request, header);
   if (pixel_size) model.pixel_size = pixel_size->value;
   if (pixel_size && !request.pixel_size) {
-    execution.note(fmt::format("the WCS gives a pixel size of {:.6g} rad, so k is the multipole", model.pixel_size));
+    execution.note(fmt::format("the WCS gives a pixel size of {:.6g} rad, so k is the multipole",
+                               model.pixel_size));
   }
   if (request.beam) model.beam = beam_of(*request.beam, pixel_size);
   if (request.boundary) {
@@ -135,7 +143,8 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
                                              std::array<std::string_view, 2>{"open", "periodic"});
   }
   if (request.format) {
-    format = choose<io::ImageFormat>("--format", *request.format, std::array<std::string_view, 2>{"fits", "npy"});
+    format = choose<io::ImageFormat>("--format", *request.format,
+                                     std::array<std::string_view, 2>{"fits", "npy"});
   }
   const bool periodic = model.power_map || model.boundary == field::Boundary::periodic;
   options["pixel_size"] = model.pixel_size;
@@ -146,7 +155,8 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
 
 std::uint64_t FieldInputs::fingerprint() const {
   std::uint64_t hash = io::hash_of(std::as_bytes(std::span(shape)));
-  for (const Array& image : {data, model.noise_var, model.power_map, model.mask, model.response, model.mean}) {
+  for (const Array& image :
+       {data, model.noise_var, model.power_map, model.mask, model.response, model.mean}) {
     hash = io::hash_of(image.bytes(), hash);
   }
   if (model.spectrum) {
@@ -154,7 +164,8 @@ std::uint64_t FieldInputs::fingerprint() const {
     hash = io::hash_of(std::as_bytes(std::span(model.spectrum->power())), hash);
   }
   const bool periodic = options.at("boundary") == "periodic";
-  const std::string rest = fmt::format("{} {} {} {}", model.fit_mean, model.beam, model.pixel_size, periodic);
+  const std::string rest =
+      fmt::format("{} {} {} {}", model.fit_mean, model.beam, model.pixel_size, periodic);
   return io::hash_of(std::as_bytes(std::span(rest)), hash);
 }
 

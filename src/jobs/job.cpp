@@ -22,7 +22,8 @@ std::size_t choice_index(std::string_view option, const std::string& value,
                          std::span<const std::string_view> names) {
   const auto found = std::ranges::find(names, value);
   if (found == names.end()) {
-    throw InputError(fmt::format("{} must be one of {}, not '{}'", option, fmt::join(names, ", "), value));
+    throw InputError(
+        fmt::format("{} must be one of {}, not '{}'", option, fmt::join(names, ", "), value));
   }
   return found - names.begin();
 }
@@ -30,11 +31,14 @@ std::size_t choice_index(std::string_view option, const std::string& value,
 Length parse_length(std::string_view option, const std::string& text) {
   constexpr double degree = std::numbers::pi / 180;
   using enum Length::Unit;
-  constexpr std::pair<std::string_view, Length> units[] = {
-      {"", {1, none}},          {"px", {1, pixels}},
-      {"rad", {1, angle}},      {"deg", {degree, angle}},
-      {"arcmin", {degree / 60, angle}}, {"arcsec", {degree / 3600, angle}},
-      {"mas", {degree / 3.6e6, angle}}, {"uas", {degree / 3.6e9, angle}}};
+  constexpr std::pair<std::string_view, Length> units[] = {{"", {1, none}},
+                                                           {"px", {1, pixels}},
+                                                           {"rad", {1, angle}},
+                                                           {"deg", {degree, angle}},
+                                                           {"arcmin", {degree / 60, angle}},
+                                                           {"arcsec", {degree / 3600, angle}},
+                                                           {"mas", {degree / 3.6e6, angle}},
+                                                           {"uas", {degree / 3.6e9, angle}}};
   for (const auto& [suffix, unit] : units) {
     if (!text.ends_with(suffix)) continue;
     std::string_view digits(text.data(), text.size() - suffix.size());

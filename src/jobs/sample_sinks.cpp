@@ -28,7 +28,8 @@ void SamplesOnDisk::open(Index count, const Shape& shape, DType dtype) {
   shape_ = stacked(count, shape);
   dtype_ = dtype;
   constexpr double gib = 1 << 30;
-  const auto needed = static_cast<double>(2 * element_count(shape_) * size_of(dtype) - file_.size());
+  const auto needed =
+      static_cast<double>(2 * element_count(shape_) * size_of(dtype) - file_.size());
   const auto available = static_cast<double>(std::filesystem::space(file_.path()).available);
   if (needed > available) {
     throw InputError(fmt::format(

@@ -13,7 +13,8 @@ namespace {
 constexpr int panel_height = 620;
 
 /// Samples of viridis (Smith & van der Walt, CC0), which is perceptually uniform.
-constexpr const char* colour_map = "{x440154}{x472D7B}{x3B528B}{x2C728E}{x21918C}{x28AE80}{x5EC962}{xADDC30}{xFDE725}";
+constexpr const char* colour_map =
+    "{x440154}{x472D7B}{x3B528B}{x2C728E}{x21918C}{x28AE80}{x5EC962}{xADDC30}{xFDE725}";
 /// The colours of Okabe & Ito, which colour-blind readers can tell apart.
 constexpr const char* line_colours[] = {"{x0072B2}", "{xE69F00}", "{x009E73}", "{xCC79A7}"};
 
@@ -31,7 +32,8 @@ struct Scaled {
     }
     if (low > high) low = high = 0;
     const double size = std::max(std::abs(low), std::abs(high));
-    if (size > 0 && (size < 0.01 || size >= 1000)) exponent = static_cast<int>(std::floor(std::log10(size)));
+    if (size > 0 && (size < 0.01 || size >= 1000))
+      exponent = static_cast<int>(std::floor(std::log10(size)));
     const double scale = std::pow(10.0, -exponent);
     std::ranges::transform(panel.values, values.a, [&](double value) { return value * scale; });
     const double margin = high - low > 1e-6 * size ? 0 : 0.5;
@@ -84,7 +86,8 @@ void encode(mglGraph& graph, std::string comment, std::vector<unsigned char>& by
   png_set_text(png, info, &text, 1);
   png_write_info(png, info);
   const unsigned char* pixels = graph.GetRGB();
-  for (long row = 0; row < graph.GetHeight(); ++row) png_write_row(png, pixels + 3 * row * graph.GetWidth());
+  for (long row = 0; row < graph.GetHeight(); ++row)
+    png_write_row(png, pixels + 3 * row * graph.GetWidth());
   png_write_end(png, info);
   png_destroy_write_struct(&png, &info);
 }
@@ -100,26 +103,32 @@ void skerry_draw(const std::vector<skerry::plot::Panel>& panels, const std::stri
   const double panel_width = panels.size() == 1 && !panels[0].is_map ? 1200 : 720;
   mglGraph graph(0, static_cast<int>(panel_width * count), panel_height);
   graph.SetTuneTicks(0);
+  graph.SetRotatedText(false);
   for (std::size_t index = 0; index < panels.size(); ++index) {
     const Panel& panel = panels[index];
     // In pixels of the figure. Maps keep square pixels, unless they are very thin.
     const double aspect = std::clamp(panel.height / panel.width, 0.4, 2.5);
     const double height = panel.is_map ? 480 * std::min(1.0, aspect) : 480;
     const double width = panel.is_map ? height / aspect : panel_width - 140;
-    const double left = panel_width * static_cast<double>(index) + (panel.is_map ? 335 - width / 2 : 100);
+    const double left =
+        panel_width * static_cast<double>(index) + (panel.is_map ? 335 - width / 2 : 100);
     const double bottom = 325 - height / 2;
     graph.InPlot(left / graph.GetWidth(), (left + width) / graph.GetWidth(), bottom / panel_height,
                  (bottom + height) / panel_height, false);
     graph.SetPlotFactor(1);
-    graph.SetFontSize(3000 / std::min(width, height));
+    graph.SetFontSize(1500 / std::min(width, height));
     const Scaled scaled(panel);
     (panel.is_map ? draw_map : draw_lines)(graph, panel, scaled);
     graph.Axis("xy");
     graph.Box();
-    graph.Label('x', panel.x_label.c_str(), 0, "size 6");
-    graph.Label('y', panel.y_label.c_str(), 0, "size 6");
-    const std::string title = scaled.exponent == 0 ? panel.title : fmt::format("{} (\\times 10^{{{}}})", panel.title, scaled.exponent);
-    graph.Puts(0.5, 1 + 18 / height, title.c_str(), ":C", -1.15);
+    graph.Label('x', panel.x_label.c_str(), 0);
+    graph.SetRotatedText(true);
+    graph.Label('y', panel.y_label.c_str(), 0);
+    graph.SetRotatedText(false);
+    const std::string title =
+        scaled.exponent == 0 ? panel.title
+                             : fmt::format("{} (\\times 10^{{{}}})", panel.title, scaled.exponent);
+    graph.Puts(0.5, 1 + 18 / height, title.c_str(), "a:C", -1.4);
   }
   encode(graph, comment, png);
 }

@@ -86,7 +86,8 @@ Mixing ChainRecord::mixing(std::span<const ChainRecord* const> chains, std::span
     half.deviations.resize(batches);
     double squares = 0;
     for (Index i = 0; i < batches * merged; ++i) {
-      const Batch& batch = chain.sums_[(index % 2 * batches * merged + i) * chain.quantities_ + quantity];
+      const Batch& batch =
+          chain.sums_[(index % 2 * batches * merged + i) * chain.quantities_ + quantity];
       half.deviations[i / merged] += batch.sum / static_cast<double>(length);
       half.mean += batch.sum / half_steps;
       squares += batch.squares;

@@ -40,7 +40,8 @@ std::vector<double> direct_kernel(const Extents& grid) {
   }
   std::vector<double> kernel;
   kernel.reserve(values.size());
-  for (const auto& value : values) kernel.push_back(value.real() / static_cast<double>(grid.size()));
+  for (const auto& value : values)
+    kernel.push_back(value.real() / static_cast<double>(grid.size()));
   return kernel;
 }
 

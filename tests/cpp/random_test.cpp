@@ -43,7 +43,9 @@ TEST_P(Normals, MomentsAndTailsAreGaussian) {
   for (int order = 0; order < 4; ++order) {
     EXPECT_NEAR(moments[order] / count, expected[order], 5 * std::sqrt(variances[order] / count));
   }
-  const auto below = [](int edge) { return std::erfc((12 - edge) / 2.0 / std::numbers::sqrt2) / 2; };
+  const auto below = [](int edge) {
+    return std::erfc((12 - edge) / 2.0 / std::numbers::sqrt2) / 2;
+  };
   for (int bin = 0; bin < 24; ++bin) {
     const double share = (below(bin + 1) - below(bin)) * count;
     EXPECT_NEAR(histogram[bin], share, 5 * std::sqrt(share) + 1) << "bin " << bin;

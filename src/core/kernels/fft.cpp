@@ -237,7 +237,8 @@ class CpuFftKernels final : public FftKernels<T> {
     const Index* mirror = group.mirror;
     for (Index index = 0; index < count; ++index) {
       const Pack<T>* strip = strips + index * pitch;
-      if (count * pitch > cached_packs && index + 2 < count) prefetch_group(strip + 2 * pitch, group);
+      if (count * pitch > cached_packs && index + 2 < count)
+        prefetch_group(strip + 2 * pitch, group);
       Pack<T>* a = line + index * 2 * lanes;
       Pack<T>* b = a + lanes;
       for_squares([&](Index lane, Index column) HWY_ATTR {
@@ -253,7 +254,8 @@ class CpuFftKernels final : public FftKernels<T> {
                Index pitch) const override {
     for (Index index = 0; index < count; ++index) {
       Pack<T>* strip = strips + index * pitch;
-      if (count * pitch > cached_packs && index + 2 < count) prefetch_group(strip + 2 * pitch, group);
+      if (count * pitch > cached_packs && index + 2 < count)
+        prefetch_group(strip + 2 * pitch, group);
       const Pack<T>* a = line + index * 2 * lanes;
       const Pack<T>* b = a + lanes;
       for_squares([&](Index lane, Index column) HWY_ATTR {

@@ -49,8 +49,8 @@ HWY_INLINE Real signed_value(Bits bits) {
 /// sqrt(-2 log u), for u uniform in (0, 1] with 31 bits.
 HWY_INLINE Real radius(Bits bits) {
   const Tag<std::int32_t> integer;
-  const Real u =
-      hn::MulAdd(signed_value(hn::ShiftRight<1>(bits)), splat<float>(0x1p-31), splat<float>(0x1p-32));
+  const Real u = hn::MulAdd(signed_value(hn::ShiftRight<1>(bits)), splat<float>(0x1p-31),
+                            splat<float>(0x1p-32));
   // u = 2^exponent (1 + x), with 1 + x between sqrt(1/2) and sqrt(2).
   const auto u_bits = hn::BitCast(integer, u);
   const auto exponent = hn::ShiftRight<23>(u_bits - hn::Set(integer, 0x3f3504f3));
@@ -68,8 +68,8 @@ HWY_INLINE void normal_pair(Bits (&state)[4], float* first, float* second) {
   const Bits angle = next_bits(state);
   const Real x = signed_value(angle) * splat<float>(0x1p-31);
   const Real square = x * x;
-  const Real sine = x * polynomial(square, 1.57079632, -0.64596376, 0.0796899183, -0.00467414384,
-                                   0.000151671704);
+  const Real sine =
+      x * polynomial(square, 1.57079632, -0.64596376, 0.0796899183, -0.00467414384, 0.000151671704);
   const Real cosine =
       polynomial(square, 0.999999953, -1.2336982, 0.253650674, -0.0208105152, 0.000858134467);
   store(length * sine, first);

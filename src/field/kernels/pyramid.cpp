@@ -76,7 +76,8 @@ HWY_INLINE void apply_mass(const PyramidLevel<T>& level, Index row, const Finish
   for (int line = 0; line < Lines; ++line) {
     const int dy = Lines > 1 ? line % 3 - 1 : 0;
     const int dz = Lines > 3 ? line / 3 - 1 : 0;
-    const Index at = cyclic(z + std::min(dz, 0), size.z) * size.y + cyclic(y + std::min(dy, 0), size.y);
+    const Index at =
+        cyclic(z + std::min(dz, 0), size.z) * size.y + cyclic(y + std::min(dy, 0), size.y);
     const int kind = (dy != 0 ? 2 : 0) + (dz != 0 ? 4 : 0);
     nodes[line] = level.mass[kind].row(at);
     edges[line] = level.mass[kind + 1].row(at);
@@ -123,7 +124,8 @@ class CpuPyramidKernels final : public PyramidKernels<T> {
       T* out = coarse.row(row);
       const auto edge = [&](Index column) HWY_ATTR {
         double sum = add ? out[column] : 0;
-        for_taps(along, column, size.x, [&](Index x, double weight) HWY_ATTR { sum += weight * blend.at(x); });
+        for_taps(along, column, size.x,
+                 [&](Index x, double weight) HWY_ATTR { sum += weight * blend.at(x); });
         return static_cast<T>(sum);
       };
       const T first = edge(0);
@@ -136,7 +138,8 @@ class CpuPyramidKernels final : public PyramidKernels<T> {
         blend.split(2 * x, even, odd);
         auto sum = hn::MulAdd(previous, before, hn::MulAdd(even, centre, odd * after));
         if (add) sum = sum + load(out + x);
-        store(hn::IfThenElseZero(hn::FirstN(Tag<T>(), std::min(length - x, width<T>)), sum), out + x);
+        store(hn::IfThenElseZero(hn::FirstN(Tag<T>(), std::min(length - x, width<T>)), sum),
+              out + x);
       }
       out[0] = first;
       out[-1] = out[length - 1] = last;
@@ -169,7 +172,8 @@ class CpuPyramidKernels final : public PyramidKernels<T> {
       T* guess = level.guess.row(row);
       const T* step = level.step.row(row);
       const T* values = level.values.row(row);
-      for (Index x = 0; x < length; x += width<T>) store(load(step + x) * load(values + x), guess + x);
+      for (Index x = 0; x < length; x += width<T>)
+        store(load(step + x) * load(values + x), guess + x);
       wrap(guess, length);
     }
   }
@@ -183,13 +187,15 @@ class CpuPyramidKernels final : public PyramidKernels<T> {
     }
   }
 
-  void correct_from(const Grid<T>& coarse, const PyramidLevel<T>& level, Range rows) const override {
+  void correct_from(const Grid<T>& coarse, const PyramidLevel<T>& level,
+                    Range rows) const override {
     const Extents& size = level.values.extents();
     for (Index row = rows.begin; row < rows.end; ++row) {
       T* values = level.values.row(row);
       const T* guess = level.guess.row(row);
       Interpolator<T>(coarse, position_of(row, size))(0, size.x, values);
-      for (Index x = 0; x < size.x; x += width<T>) store(load(values + x) + load(guess + x), values + x);
+      for (Index x = 0; x < size.x; x += width<T>)
+        store(load(values + x) + load(guess + x), values + x);
       wrap(values, size.x);
     }
   }

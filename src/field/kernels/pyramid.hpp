@@ -36,7 +36,8 @@ class PyramidKernels {
   virtual void coarsen(const Grid<T>& fine, const Stencils& stencils, const Grid<T>& coarse,
                        bool add, Range rows) const = 0;
   /// guess = interpolated(coarse)
-  virtual void guess_from(const Grid<T>& coarse, const PyramidLevel<T>& level, Range rows) const = 0;
+  virtual void guess_from(const Grid<T>& coarse, const PyramidLevel<T>& level,
+                          Range rows) const = 0;
   /// values = guess + step (values - mass guess)
   virtual void relax(const PyramidLevel<T>& level, Range rows) const = 0;
   /// guess = step values

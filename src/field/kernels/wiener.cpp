@@ -49,7 +49,8 @@ class CpuWienerKernels final : public WienerKernels<T> {
     for (Index row = rows.begin; row < rows.end; ++row) {
       const T* variance = noise.row(row);
       T* out = weights.row(weights.extents().row_from(image, row));
-      for (Index x = 0; x < image.x; x += width<T>) store(weight<T>(load(variance + x), v), out + x);
+      for (Index x = 0; x < image.x; x += width<T>)
+        store(weight<T>(load(variance + x), v), out + x);
     }
   }
 
@@ -95,7 +96,8 @@ class CpuWienerKernels final : public WienerKernels<T> {
         const auto variance = load(noise + x);
         const auto move = load(moves + x);
         const auto product = hn::MulAdd(variance, load(direction + x), load(work + x));
-        const auto r = where_observed<T>(variance, hn::NegMulAdd(length, product, load(residual + x)));
+        const auto r =
+            where_observed<T>(variance, hn::NegMulAdd(length, product, load(residual + x)));
         const auto s = hn::MulAdd(length, move, load(signal + x));
         store(r, residual + x);
         store(s, signal + x);

@@ -1,0 +1,8 @@
+pkg_check_modules(fftw REQUIRED IMPORTED_TARGET fftw3f)
+
+add_executable(paper_baseline paper_baseline.cpp)
+target_link_libraries(paper_baseline PRIVATE skerry skerry_internal PkgConfig::fftw)
+target_compile_options(paper_baseline PRIVATE -O3 -march=native)
+
+add_executable(transform_pair transform_pair.cpp)
+target_link_libraries(transform_pair PRIVATE skerry skerry_internal PkgConfig::fftw)

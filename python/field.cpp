@@ -1,0 +1,56 @@
+#include "jobs/field.hpp"
+
+#include "bindings.hpp"
+
+namespace skerry::python {
+
+using jobs::FieldRequest;
+
+void bind_fields(nb::module_& module) {
+  nb::class_<FieldRequest> request(module, "FieldRequest");
+  request.def(nb::init<>());
+  for (const auto& [name, member] :
+       std::initializer_list<std::pair<const char*, jobs::Source FieldRequest::*>>{
+           {"data", &FieldRequest::data},
+           {"noise_var", &FieldRequest::noise_var},
+           {"spectrum", &FieldRequest::spectrum},
+           {"power_map", &FieldRequest::power_map},
+           {"mask", &FieldRequest::mask},
+           {"response", &FieldRequest::response},
+           {"mean", &FieldRequest::mean}}) {
+    request.def_prop_rw(
+        name, [source = member](const FieldRequest& self) { return (self.*source).index() != 0; },
+        [source = member](FieldRequest& self, nb::handle value) {
+          self.*source = to_source(value);
+        });
+  }
+  request.def_rw("shape", &FieldRequest::shape)
+      .def_rw("d_ell", &FieldRequest::d_ell)
+      .def_rw("spectrum_column", &FieldRequest::spectrum_column)
+      .def_rw("beam", &FieldRequest::beam)
+      .def_rw("pixel_size", &FieldRequest::pixel_size)
+      .def_rw("boundary", &FieldRequest::boundary)
+      .def_rw("filter_method", &FieldRequest::filter_method)
+      .def_rw("sample_method", &FieldRequest::sample_method)
+      .def_rw("precision", &FieldRequest::precision)
+      .def_rw("device", &FieldRequest::device)
+      .def_rw("tolerance", &FieldRequest::tolerance)
+      .def_rw("max_iterations", &FieldRequest::max_iterations)
+      .def_rw("samples", &FieldRequest::samples)
+      .def_rw("chains", &FieldRequest::chains)
+      .def_rw("burn_in", &FieldRequest::burn_in)
+      .def_rw("save_every", &FieldRequest::save_every)
+      .def_rw("seed", &FieldRequest::seed)
+      .def_rw("output", &FieldRequest::output)
+      .def_rw("plot", &FieldRequest::plot)
+      .def_rw("format", &FieldRequest::format)
+      .def_rw("checkpoint_every", &FieldRequest::checkpoint_every);
+  const auto offer = [&](const char* name, auto function) {
+    module.def(name, function, nb::arg("request"), nb::arg("threads"), nb::arg("progress").none());
+  };
+  offer("field_simulate", run<jobs::field_simulate, FieldRequest>);
+  offer("field_filter", run<jobs::field_filter, FieldRequest>);
+  offer("field_sample", run<jobs::field_sample, FieldRequest>);
+}
+
+}  // namespace skerry::python
