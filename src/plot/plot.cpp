@@ -18,12 +18,13 @@ constexpr const char* colour_map =
 /// The colours of Okabe & Ito, which colour-blind readers can tell apart.
 constexpr const char* line_colours[] = {"{x0072B2}", "{xE69F00}", "{x009E73}", "{xCC79A7}"};
 
-/// The values over a power of ten that keeps tick labels short, and their range.
+/// The values less an offset and over a power of ten, so that tick labels are short and distinct.
 struct Scaled {
   mglData values;
   double low = HUGE_VAL;
   double high = -HUGE_VAL;
-  int exponent = 0;
+  /// Tells the reader of both.
+  std::string title_suffix;
 
   explicit Scaled(const Panel& panel) : values(panel.columns, panel.rows) {
     for (const double value : panel.values) {
@@ -31,14 +32,24 @@ struct Scaled {
       high = std::fmax(high, value);
     }
     if (low > high) low = high = 0;
-    const double size = std::max(std::abs(low), std::abs(high));
-    if (size > 0 && (size < 0.01 || size >= 1000))
-      exponent = static_cast<int>(std::floor(std::log10(size)));
-    const double scale = std::pow(10.0, -exponent);
-    std::ranges::transform(panel.values, values.a, [&](double value) { return value * scale; });
-    const double margin = high - low > 1e-6 * size ? 0 : 0.5;
-    low = low * scale - margin;
-    high = high * scale + margin;
+    double offset = 0;
+    if (high > low && high - low < std::abs(high) / 50) {
+      const double digit = std::pow(10.0, std::ceil(std::log10(high - low)));
+      offset = std::round(low / digit) * digit;
+      title_suffix = fmt::format(" {} {:.12g}", offset > 0 ? '-' : '+', std::abs(offset));
+    }
+    const double size = std::max(std::abs(low - offset), std::abs(high - offset));
+    double scale = 1;
+    if (size > 0 && (size < 0.01 || size >= 1000)) {
+      const double exponent = std::floor(std::log10(size));
+      scale = std::pow(10.0, -exponent);
+      title_suffix += fmt::format(" (\\times 10^{{{}}})", exponent);
+    }
+    const auto convert = [&](double value) { return (value - offset) * scale; };
+    std::ranges::transform(panel.values, values.a, convert);
+    const double margin = high > low ? 0 : 0.5;
+    low = convert(low) - margin;
+    high = convert(high) + margin;
   }
 };
 
@@ -57,7 +68,9 @@ void draw_map(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
     depth.a[at] = std::isnan(colours.a[at]) ? NAN : -1;
   }
   graph.Tile(x, y, depth, colours, colour_map);
+  graph.SetRotatedText(true);
   graph.Colorbar(fmt::format("{}I>", colour_map).c_str());
+  graph.SetRotatedText(false);
 }
 
 void draw_lines(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
@@ -66,6 +79,30 @@ void draw_lines(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
   for (long row = 0; row < panel.rows; ++row) {
     graph.Plot(scaled.values.SubData(-1, row), line_colours[row % std::size(line_colours)]);
   }
+}
+
+/// In pixels of the figure.
+struct Frame {
+  double left;
+  double bottom;
+  double width;
+  double height;
+};
+
+/// MathGL's own labels would collide with level tick labels, so these are placed on the figure.
+void write_labels(mglGraph& graph, const Panel& panel, const std::string& title,
+                  const Frame& frame) {
+  graph.InPlot(0, 1, 0, 1, false);
+  graph.SetPlotFactor(1);
+  graph.SetRanges(0, graph.GetWidth(), 0, graph.GetHeight());
+  graph.SetFontSize(1800.0 / panel_height);
+  graph.SetRotatedText(true);
+  const double middle = frame.left + frame.width / 2;
+  graph.Puts(mglPoint(middle, frame.bottom + frame.height + 16), title.c_str(), ":C", -1.1);
+  graph.Puts(mglPoint(middle, frame.bottom - 58), panel.x_label.c_str(), ":C");
+  const mglPoint side(frame.left - 64, frame.bottom + frame.height / 2);
+  graph.Puts(side, side + mglPoint(0, 1), panel.y_label.c_str(), ":C");
+  graph.SetRotatedText(false);
 }
 
 void encode(mglGraph& graph, std::string comment, std::vector<unsigned char>& bytes) {
@@ -121,14 +158,7 @@ void skerry_draw(const std::vector<skerry::plot::Panel>& panels, const std::stri
     (panel.is_map ? draw_map : draw_lines)(graph, panel, scaled);
     graph.Axis("xy");
     graph.Box();
-    graph.Label('x', panel.x_label.c_str(), 0);
-    graph.SetRotatedText(true);
-    graph.Label('y', panel.y_label.c_str(), 0);
-    graph.SetRotatedText(false);
-    const std::string title =
-        scaled.exponent == 0 ? panel.title
-                             : fmt::format("{} (\\times 10^{{{}}})", panel.title, scaled.exponent);
-    graph.Puts(0.5, 1 + 18 / height, title.c_str(), "a:C", -1.4);
+    write_labels(graph, panel, panel.title + scaled.title_suffix, {left, bottom, width, height});
   }
   encode(graph, comment, png);
 }
