@@ -24,10 +24,10 @@ Staging::Staging(const Path& output, Kind kind, std::vector<Path> inputs, std::s
   if (kind == Kind::file && fs::exists(output_) && !fs::is_regular_file(output_)) {
     throw refuse("it is not a plain file, and this job writes one");
   }
-  // The nearest folder that exists is on the output's file system, and a failure leaves no new one.
-  Path parent = is_folder ? output_ : output_.parent_path();
-  while (!fs::exists(parent)) parent = parent.parent_path();
-  folder_ = parent / fmt::format(".{:.100}.skerry-{}", output_.filename().string(), tag);
+  // Inside an existing folder is surely its file system, but a checkpoint may be older than it.
+  const std::string name = fmt::format(".{:.100}.skerry-{}", output_.filename().string(), tag);
+  folder_ = output_.parent_path() / name;
+  if (is_folder && !fs::exists(folder_, error)) folder_ = output_ / name;
   fs::create_directories(folder_ / "output", error);
   if (error) throw refuse(error.message());
   if (!lock_.emplace(folder_ / "lock", File::Mode::update).try_lock()) {
@@ -57,7 +57,6 @@ Path Staging::claim(const Path& name) {
 }
 
 void Staging::publish() {
-  fs::create_directories(output_.parent_path());
   if (kind_ == Kind::folder && !fs::exists(output_)) {
     fs::rename(folder_ / "output", output_);
   } else {
