@@ -62,6 +62,9 @@ if(SKERRY_PLOTS)
   list(APPEND modules skerry_plot)
 endif()
 
+# These lie side by side in the build tree too, and CMake would pad their paths with empty entries.
+set_target_properties(skerry skerry_program ${modules} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+
 if(SKBUILD)
   install(TARGETS skerry skerry_program ${modules} DESTINATION skerry)
 else()
