@@ -21,23 +21,28 @@ class NiftySolver:
         self.pixels = ift.RGSpace(power.shape, distances=power.shape[0] ** -0.5)
         self.modes = self.pixels.get_default_codomain()
         self.transform = ift.HartleyOperator(self.modes, self.pixels)
-        self.weight = self._diagonal(self.pixels, weight)
+        self.channels = self._channels(weight)
         self.prior_precision = self._diagonal(self.modes, 1 / power)
         self.preconditioner = self._diagonal(self.modes, 1 / (1 / power + weight.mean()))
-        self.curvature = (
-            ift.SandwichOperator.make(self.transform, self.weight) + self.prior_precision
-        )
+        self.curvature = self.prior_precision
+        for response, weights in self.channels:
+            self.curvature = self.curvature + ift.SandwichOperator.make(response, weights)
+
+    def _channels(self, weight: Image) -> list[tuple[Any, Any]]:
+        """The response and the weight of each image."""
+        return [(self.transform, self._diagonal(self.pixels, weight))]
 
     def _diagonal(self, space: Any, values: Image) -> Any:
         field = ift.makeField(space, values.astype(self.dtype))
         return ift.makeOp(field, sampling_dtype=self.dtype)
 
     def source(self, data: Image, draw: bool) -> Any:
-        weighted = self.weight(ift.makeField(self.pixels, data.astype(self.dtype)))
-        if not draw:
-            return self.transform.adjoint(weighted)
-        noisy = self.transform.adjoint(weighted + self.weight.draw_sample())
-        return noisy + self.prior_precision.draw_sample()
+        terms = [self.prior_precision.draw_sample()] if draw else []
+        images = data.reshape(-1, *self.pixels.shape)
+        for (response, weight), image in zip(self.channels, images, strict=True):
+            weighted = weight(ift.makeField(self.pixels, image.astype(self.dtype)))
+            terms.append(response.adjoint(weighted + weight.draw_sample() if draw else weighted))
+        return sum(terms[1:], terms[0])
 
     def solve(self, source: Any, controller: Any) -> Image:
         energy = ift.QuadraticEnergy(0 * source, self.curvature, source, _grad=-source)
@@ -65,3 +70,16 @@ class NiftySolver:
         controller.start = controller.check = check
         self.solve(source, controller)
         return len(errors) - 1
+
+
+class NiftyLens(NiftySolver):
+    """The same, with a response and a weight for each component of shear."""
+
+    def _channels(self, weight: Image) -> list[tuple[Any, Any]]:
+        y, x = np.meshgrid(*(np.fft.fftfreq(n) for n in self.pixels.shape), indexing="ij")
+        square = np.maximum(x**2 + y**2, 1e-30)
+        kernels = ((x**2 - y**2) / square, 2 * x * y / square * (x != -0.5) * (y != -0.5))
+        return [
+            (self.transform @ self._diagonal(self.modes, kernel), self._diagonal(self.pixels, part))
+            for kernel, part in zip(kernels, weight, strict=True)
+        ]

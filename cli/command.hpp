@@ -32,7 +32,9 @@ struct Demo {
 };
 
 void add_field_commands(CLI::App& app, Invocation& invocation);
+void add_lens_commands(CLI::App& app, Invocation& invocation);
 Demo field_demo();
+Demo lens_demo();
 
 void add_demo_command(CLI::App& app, Invocation& invocation);
 

@@ -29,10 +29,14 @@ nb::tuple run(const Request& request, int threads, const nb::object& progress) {
   using Clock = std::chrono::steady_clock;
   std::optional<nb::python_error> raised;
   std::vector<std::string> notes;
-  auto next_poll = Clock::now() + std::chrono::milliseconds(progress.is_none() ? 50 : 0);
+  constexpr auto interval = std::chrono::milliseconds(50);
+  auto next_poll = Clock::now() + interval;
+  double last_fraction = -1;
   const auto poll = [&](std::string_view stage, double fraction) {
-    if (Clock::now() < next_poll) return;
-    next_poll = Clock::now() + std::chrono::milliseconds(50);
+    const bool news = !progress.is_none() && std::abs(fraction - last_fraction) >= 0.1;
+    if (!news && Clock::now() < next_poll) return;
+    next_poll = Clock::now() + interval;
+    last_fraction = fraction;
     const nb::gil_scoped_acquire held;
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();

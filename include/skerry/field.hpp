@@ -50,7 +50,7 @@ enum class Boundary {
 enum class Precision { automatic, float32, float64 };
 
 /// The prior and the instrument. Each array has the image's shape, or is one number.
-/// The functions take it by value and free each array once it is used, so move it in.
+/// `sample` takes it by value and frees each array once it is used, so move it in.
 struct Model {
   Array noise_var = {};
   /// The prior: a spectrum, or each unitary mode's variance in unshifted FFT order.
@@ -106,7 +106,7 @@ struct Filtered {
 };
 
 /// The Wiener filter: the posterior mean of the signal. NaN in `data` marks a missing pixel.
-Filtered filter(Array data, Model model, const FilterOptions& options = {},
+Filtered filter(const Array& data, const Model& model, const FilterOptions& options = {},
                 const Execution& execution = {});
 
 enum class SampleMethod { exact, messenger };

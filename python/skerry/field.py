@@ -10,17 +10,28 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict, Unpack
 
+import numpy as np
+
 from skerry import _core, _job
 from skerry._job import FilePath, Floats, Progress, Source
 
-__all__ = ["Options", "Posterior", "Simulation", "filter", "sample", "simulate"]
+__all__ = [
+    "Options",
+    "Posterior",
+    "Simulation",
+    "SpectrumPosterior",
+    "filter",
+    "sample",
+    "simulate",
+    "spectrum",
+]
 
 _DEFAULT = _core.FieldRequest()
-_SOURCES = ("data", "noise_var", "spectrum", "power_map", "mask", "response", "mean")
+_SOURCES = ("data", "noise_var", "spectrum", "power_map", "mask", "response", "mean", "catalogue")
 
 
 class Options(TypedDict, total=False):
-    """The keywords that all three functions take.
+    """The keywords that all the functions take.
 
     Attributes:
         spectrum: The prior, as a table with the columns k and P(k), or a tuple ``(k, P)``.
@@ -105,6 +116,9 @@ def _run(
     for name in _SOURCES:
         if values.get(name) is not None:
             values[name] = _job.as_source(name, values[name])
+    for name in ("more_data", "more_noise", "more_masks"):
+        if values.get(name) is not None:
+            values[name] = [_job.as_source(name, value) for value in values[name]]
     if is_pair:
         values["spectrum"] = values["spectrum"].T.copy()
     for name in ("beam", "pixel_size"):
@@ -124,7 +138,7 @@ def simulate(
         noise_var: The noise variance of each pixel.
         options: The prior and the rest of the model; see `Options`.
     """
-    shape = [shape] if isinstance(shape, int) else shape
+    shape = [shape] if isinstance(shape, int | np.integer) else shape
     _, arrays = _run(_core.field_simulate, options, shape=shape, noise_var=noise_var)
     return Simulation(**arrays)
 
@@ -218,4 +232,88 @@ def sample(
         r_hat=summary["r_hat"] or math.nan,
         effective_samples=summary["effective_samples"] or math.nan,
         summary=summary,
+    )
+
+
+@dataclass(frozen=True)
+class SpectrumPosterior:
+    """What `spectrum` returns.
+
+    Attributes:
+        bands: The columns of ``bands.csv``, by name: k_min, k_max, median, q16, q84 and more.
+        chains: The samples of those rows' powers, as [chain, sample, row], as ArviZ takes them.
+        mean: The field's posterior mean. Several maps lie along a first axis.
+        variance: Likewise its variance, which includes the spectrum's uncertainty.
+        samples: The saved samples of the field, as for `sample`.
+        summary: What the program's ``--json`` prints.
+    """
+
+    bands: dict[str, Floats]
+    chains: Floats
+    mean: Floats
+    variance: Floats
+    samples: Floats | None
+    summary: dict[str, Any]
+
+
+def spectrum(
+    data: Source,
+    *more_data: Source,
+    noise_var: Source | tuple[Source, ...],
+    bands: int = _DEFAULT.bands,
+    edges: Sequence[float] | None = None,
+    shear: bool = False,
+    samples: int = _core.SPECTRUM_SAMPLES,
+    chains: int | None = None,
+    burn_in: int | None = None,
+    save_every: int = _DEFAULT.save_every,
+    tolerance: float = _DEFAULT.tolerance,
+    max_iterations: int | None = None,
+    checkpoint_every: float = _DEFAULT.checkpoint_every,
+    shape: Sequence[int] | None = None,
+    **options: Unpack[Options],
+) -> SpectrumPosterior:
+    """Samples band powers together with the field, and cross-powers if there are several maps.
+
+    Args:
+        data: An image, and then any others of the same shape.
+        noise_var: For all the images, or a tuple with one for each. `mask` may be a tuple too.
+        bands: How many bands, logarithmic in k.
+        edges: Their limits in k instead.
+        shear: Whether the images are pairs g1, g2, whose convergence is the field.
+        options: The rest of the model, with no prior; see `Options`. The remaining arguments are
+            those of `sample`, but the burn-in is 20 samples unless given.
+    """
+    each: dict[str, Any] = {"noise_var": noise_var}
+    for name, others in (("noise_var", "more_noise"), ("mask", "more_masks")):
+        value = noise_var if name == "noise_var" else options.get("mask")
+        if isinstance(value, tuple) and more_data:
+            each[name], *each[others] = value
+    summary, arrays = _run(
+        _core.field_spectrum,
+        options,
+        data=data,
+        more_data=more_data,
+        bands=bands,
+        edges=edges,
+        shear=shear,
+        samples=samples,
+        chains=chains,
+        burn_in=burn_in,
+        save_every=save_every,
+        tolerance=tolerance,
+        max_iterations=max_iterations,
+        checkpoint_every=checkpoint_every,
+        shape=shape,
+        **each,
+    )
+    rows = summary["bands"]
+    columns = {name: np.array([row[name] for row in rows], dtype=float) for name in rows[0]}
+    return SpectrumPosterior(
+        columns,
+        arrays["chains"],
+        arrays["mean"],
+        arrays["variance"],
+        arrays.get("samples"),
+        summary,
     )

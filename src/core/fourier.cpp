@@ -5,8 +5,6 @@
 namespace skerry {
 namespace {
 
-constexpr Index strip_width = 2 * lanes;
-
 /// Folds a 1-D grid into the rows that waste the fewest lanes, and then into the squarest.
 Extents layout_of(const Extents& grid) {
   if (grid.rows() > 1) return grid;
@@ -26,9 +24,15 @@ Extents layout_of(const Extents& grid) {
 }
 
 template <class T>
+std::vector<Index> positions_of(const FftPlan<T>& plan) {
+  std::vector<Index> positions(plan.length);
+  for (Index i = 0; i < plan.length; ++i) positions[plan.frequencies[i]] = i;
+  return positions;
+}
+
+template <class T>
 std::vector<Index> mirror_positions(const FftPlan<T>& plan) {
-  std::vector<Index> position_of(plan.length);
-  for (Index i = 0; i < plan.length; ++i) position_of[plan.frequencies[i]] = i;
+  const std::vector<Index> position_of = positions_of(plan);
   std::vector<Index> mirrors;
   mirrors.reserve(plan.length);
   for (const Index k : plan.frequencies)
@@ -44,7 +48,8 @@ FourierPlan<T>::FourierPlan(const Extents& grid)
       layout_(layout_of(grid)),
       along_z_(layout_.z),
       along_y_(layout_.y),
-      along_x_(layout_.x) {
+      along_x_(layout_.x),
+      position_of_x_(positions_of(along_x_)) {
   pair_rows();
   if (is_folded_line()) plan_line_twiddles();
 }
@@ -106,6 +111,26 @@ std::vector<RowSpan> FourierPlan<T>::row_spans(const Extents& window, const Exte
     }
   }
   return spans;
+}
+
+template <class T>
+void FourierPlan<T>::white_noise(NormalStream stream, Index group, Pack<T>* line) const {
+  stream.fill(reinterpret_cast<T*>(line), layout_.x * strip_width);
+  const T root_half = std::sqrt(T{0.5});
+  for (Index lane = 0; lane < lanes; ++lane) {
+    const Index position = groups_[group].position[lane];
+    if (groups_[group].distinct[lane] != 0 || position == layout_.rows()) continue;
+    // This row holds both k and -k, which must be conjugates.
+    const Index period = layout_.x - (is_folded_line() && position > 0 ? 1 : 0);
+    for (Index k = 0; 2 * k <= period; ++k) {
+      Pack<T>& mode = line[position_of_x_[k]];
+      Pack<T>& mirror = line[position_of_x_[period - k == layout_.x ? 0 : period - k]];
+      const T imaginary = (mode.im[lane] - mirror.im[lane]) * root_half;
+      mode.re[lane] = mirror.re[lane] = (mode.re[lane] + mirror.re[lane]) * root_half;
+      mode.im[lane] = imaginary;
+      mirror.im[lane] = -imaginary;
+    }
+  }
 }
 
 template <class T>
@@ -250,9 +275,10 @@ const std::vector<RowSpan>& FourierWork<T>::spans_of(const Grid<T>& array) {
   for (const auto& [extents, spans] : known_spans_) {
     if (extents == array.extents()) return spans;
   }
-  return known_spans_
-      .emplace_back(array.extents(), plan_.row_spans(window_, array.extents(), array.pitch()))
-      .second;
+  const Extents& size = array.extents();
+  const Extents shared = {std::min(size.z, window_.z), std::min(size.y, window_.y),
+                          std::min(size.x, window_.x)};
+  return known_spans_.emplace_back(size, plan_.row_spans(shared, size, array.pitch())).second;
 }
 
 template <class T>

@@ -9,6 +9,8 @@
 
 namespace skerry {
 
+constexpr Index strip_width = 2 * lanes;
+
 /// A value for each mode, laid out and normalised for one FourierPlan.
 template <class T>
 struct ModeTable {
@@ -37,6 +39,35 @@ class FourierPlan {
   Index groups() const { return std::ssize(groups_); }
   /// Packs from one strip to the next. The spare one serves idle lanes, and spreads cache sets.
   Index strip_pitch() const { return layout_.rows() + 1; }
+
+  const RowGroup<T>& group(Index index) const { return groups_[index]; }
+
+  /// Calls visit(entry, kz, ky, kx) for each mode in a group's line, with its signed frequencies.
+  /// `entry` counts lanes through all the lines, idle ones included. Entry 0 is the zero mode.
+  template <class Visit>
+  void for_modes(Index group, const Visit& visit) const {
+    const auto with_sign = [](Index k, Index length) { return 2 * k > length ? k - length : k; };
+    Index kz[lanes];
+    Index ky[lanes];
+    Index used = 0;
+    for (; used < lanes && groups_[group].position[used] < layout_.rows(); ++used) {
+      const Index position = groups_[group].position[used];
+      kz[used] = with_sign(along_z_.frequencies[position / layout_.y], grid_.z);
+      ky[used] = along_y_.frequencies[position % layout_.y];
+    }
+    const bool folded = is_folded_line();
+    for (Index x = 0; x < layout_.x; ++x) {
+      const Index kx = along_x_.frequencies[x];
+      for (Index lane = 0; lane < used; ++lane) {
+        visit((group * layout_.x + x) * lanes + lane, kz[lane],
+              folded ? 0 : with_sign(ky[lane], grid_.y),
+              with_sign(folded ? ky[lane] + layout_.y * kx : kx, grid_.x));
+      }
+    }
+  }
+
+  /// Fills a line with the modes of real white noise, each of variance 2.
+  void white_noise(NormalStream stream, Index group, Pack<T>* line) const;
 
   /// Where each row of the layout lies in the `window` of an array.
   std::vector<RowSpan> row_spans(const Extents& window, const Extents& array, Index pitch) const;
@@ -100,6 +131,7 @@ class FourierPlan {
   FftPlan<T> along_y_;
   FftPlan<T> along_x_;
   std::vector<RowGroup<T>> groups_;
+  std::vector<Index> position_of_x_;
   Buffer<Pack<T>> line_twiddles_;
 };
 
@@ -130,6 +162,12 @@ class FourierWork {
   std::span<std::byte> bytes() const { return strips_.bytes(); }
   void forward_strip(Index index, int worker) const;
   void inverse_strip(Index index, int worker) const;
+  /// A group's modes, between `forward_line`, which doubles them, and `inverse_line`.
+  Pack<T>* line(int worker) const { return scratch_[worker].line.data(); }
+  void forward_line(Index group, int worker) const;
+  void inverse_line(Index group, int worker) const;
+  /// Finishes the inverse transform, into as much of the grid as `out` covers.
+  void store(const Grid<T>& out);
   /// The second pass and its inverse, on strips that have had the first. If `copy` is given it
   /// takes the result, and these strips take it times `blur`. Returns what `convolve` does.
   double update_modes(const ModeUpdate<T>& update, FourierWork* copy = nullptr,
@@ -141,9 +179,6 @@ class FourierWork {
     Buffer<Pack<T>> bluestein;
   };
 
-  void forward_line(Index group, int worker) const;
-  void inverse_line(Index group, int worker) const;
-  void store(const Grid<T>& out);
   const std::vector<RowSpan>& spans_of(const Grid<T>& array);
 
   const FourierPlan<T>& plan_;

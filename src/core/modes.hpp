@@ -25,6 +25,15 @@ class ModeValues {
     return values().subspan(index * stored_.x, stored_.x);
   }
 
+  /// The value of a mode, by its signed frequencies.
+  double at(Index kz, Index ky, Index kx) const {
+    const auto index = [&](Index k, Index length) {
+      return k >= 0 ? k : folded_ ? -k : k + length;
+    };
+    return values_[(index(kz, grid_.z) * stored_.y + index(ky, grid_.y)) * stored_.x +
+                   index(kx, grid_.x)];
+  }
+
   /// Where a frequency along an axis of that length is stored.
   Index stored_index(Index frequency, Index length) const {
     return folded_ ? std::min(frequency, length - frequency) : frequency;

@@ -36,4 +36,14 @@ class NormalStream {
   GeneratorState state_;
 };
 
+/// Uniform variates in (0, 1), one at a time.
+class UniformStream {
+ public:
+  explicit UniformStream(const StreamKey& key);
+  double operator()();
+
+ private:
+  std::uint64_t counter_;
+};
+
 }  // namespace skerry

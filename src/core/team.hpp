@@ -18,7 +18,11 @@ struct Range {
 };
 
 /// The sums that one pass over memory gathers.
-using Sums = std::array<double, 3>;
+using Sums = std::array<double, 4>;
+
+inline void add_to(Sums& total, const Sums& part) {
+  for (std::size_t i = 0; i < total.size(); ++i) total[i] += part[i];
+}
 
 /// The threads of one job. They start on first use and end with it, so `fork` finds none.
 /// The calling thread is worker 0.
@@ -50,9 +54,7 @@ class Team {
     partial_sums_.resize(count);
     for_each(count, [&](Index index, int worker) { partial_sums_[index] = task(index, worker); });
     Sums total{};
-    for (const Sums& part : partial_sums_) {
-      for (std::size_t i = 0; i < total.size(); ++i) total[i] += part[i];
-    }
+    for (const Sums& part : partial_sums_) add_to(total, part);
     return total;
   }
 

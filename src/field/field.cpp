@@ -3,45 +3,11 @@
 #include <fmt/format.h>
 
 #include "field/methods.hpp"
-#include "skerry/error.hpp"
+#include "field/options.hpp"
+#include "solve/moments.hpp"
 
 namespace skerry::field {
 namespace {
-
-void require_range(std::string_view option, std::optional<Index> value, Index least, Index most) {
-  if (value && (*value < least || *value > most)) {
-    throw InputError(fmt::format("{} must be from {} to {}, not {}", option, least, most, *value));
-  }
-}
-
-constexpr Index most_steps = 1000000000000;
-
-void check_solver(double tolerance, std::optional<Index> max_iterations) {
-  if (!(tolerance > 0 && tolerance < 1)) {
-    throw InputError(fmt::format("--tolerance must lie between 0 and 1, not {}", tolerance));
-  }
-  require_range("--max-iterations", max_iterations, 1, most_steps);
-}
-
-void check(const SampleOptions& options, const Execution& execution) {
-  check_solver(options.tolerance, options.max_iterations);
-  require_range("--samples", options.samples, 1, most_steps);
-  require_range("--save-every", options.save_every, 0, most_steps);
-  require_range("--burn-in", options.burn_in, 0, most_steps);
-  const bool messenger = options.method == SampleMethod::messenger;
-  require_range("--chains", options.chains, 1, 100000);
-  if (messenger && options.chains > options.samples) {
-    throw InputError("--samples counts all chains together, so it must be at least --chains");
-  }
-  if (!messenger && (options.chains || options.burn_in)) {
-    execution.note("exact draws are independent, so --chains and --burn-in have no effect");
-  }
-}
-
-/// Threads cost more than they save on a job of fewer pixel-solves than this.
-int useful_threads(const Execution& execution, double pixel_solves) {
-  return pixel_solves < 0x1p16 && execution.threads >= 0 ? 1 : execution.threads;
-}
 
 Problem prepare(Array data, Model model, const SignalPower& power, Team& team) {
   const std::string task = fmt::format("an image of {} pixels", to_string(data.shape()));
@@ -51,44 +17,33 @@ Problem prepare(Array data, Model model, const SignalPower& power, Team& team) {
   require_memory(8 * static_cast<double>(grid.size()), task + ", with its padding,");
   Problem problem = {power, std::move(survey), Prior(power, grid), std::nullopt};
   const ModeValues& seen = problem.seen_power.emplace(problem.prior->eigenvalues(2));
-  problem.survey.check_mean(seen.mean(std::identity()), std::ranges::max(seen.values()));
+  problem.pixel_variance = seen.mean(std::identity());
+  problem.contrast = std::ranges::max(seen.values()) / problem.survey.least_noise();
+  problem.survey.check_mean(problem.pixel_variance, std::ranges::max(seen.values()));
+  problem.survey.weigh_against(problem.pixel_variance);
   return problem;
 }
 
-/// The signal-to-noise variance ratio of the strongest mode.
-double contrast_of(const Problem& problem) {
-  return std::ranges::max(problem.seen_power.value().values()) / problem.survey.low_noise();
-}
-
-/// Sets the precision and the output's type. Rounding leaves a relative error of about
-/// `amplification` times the machine epsilon.
-void choose_precision(Problem& problem, Precision asked, double tolerance, double amplification) {
-  const double contrast = contrast_of(problem);
-  const bool in_range = contrast < 1e12 && (contrast == 0 || contrast > 1e-10);
-  const bool enough = in_range && amplification * 0x1p-23 <= tolerance;
-  if (asked == Precision::float32 && !enough) {
-    throw ConvergenceError(fmt::format(
-        "float32 cannot converge to a tolerance of {:g} when the strongest mode has {:.2g} times "
-        "the noise variance. Use --precision float64",
-        tolerance, contrast));
-  }
-  if (amplification * 0x1p-52 > tolerance) {
-    throw ConvergenceError(fmt::format(
-        "float64 cannot converge to a tolerance of {:g} when the strongest mode has {:.2g} times "
-        "the noise variance. Raise --tolerance, or check the units of the spectrum and the noise",
-        tolerance, contrast));
-  }
+/// Sets the precision and the output's type. `lingering` adds to the growth of rounding errors.
+void set_precision(Problem& problem, Precision asked, double tolerance, double lingering) {
+  const Survey& survey = problem.survey;
   problem.precision =
-      asked != Precision::float64 && enough ? Precision::float32 : Precision::float64;
-  const bool narrow =
-      problem.precision == Precision::float32 &&
-      (asked == Precision::float32 || problem.survey.data_dtype() == DType::float32);
-  problem.units = problem.survey.output_units(narrow ? DType::float32 : DType::float64);
+      choose_precision(asked, tolerance, problem.contrast,
+                       rounding_amplification(problem.contrast, survey.offset_ratio()) + lingering);
+  problem.units = survey.output_units(result_dtype(asked, problem.precision, survey.data_dtype()));
+  // float32 must also resolve the signal beside the prior mean.
+  const double resolution = largest_magnitude(problem.units.mean) * 0x1p-23;
+  if (asked == Precision::automatic && resolution > tolerance * std::sqrt(problem.pixel_variance)) {
+    problem.units.dtype = DType::float64;
+  }
 }
 
-/// Found by comparing float32 with float64 over a range of spectra and masks.
-double solver_amplification(const Problem& problem) {
-  return 8 + 30 * problem.survey.offset_ratio() + std::sqrt(contrast_of(problem)) / 8;
+/// Whether float32 resolves an image's variation about its mean, judged from some of its pixels.
+bool resolves_variation(const Array& image, double tolerance) {
+  PooledMoments moments;
+  for (Index i = 0; i < image.size(); i += image.size() / 1000 | 1) moments.add(1, image[i], 0);
+  return 8 * std::abs(moments.mean) * 0x1p-23 <=
+         tolerance * std::sqrt(moments.squares / moments.count);
 }
 
 template <class Result, class Options>
@@ -106,31 +61,36 @@ Result solve(Method<Result, Options> narrow, Method<Result, Options> wide, Probl
 
 }  // namespace
 
-Filtered filter(Array data, Model model, const FilterOptions& options, const Execution& execution) {
+Filtered filter(const Array& data, const Model& model, const FilterOptions& options,
+                const Execution& execution) {
   check_solver(options.tolerance, options.max_iterations);
   const SignalPower power(model, data.shape());
   Team team(useful_threads(execution, static_cast<double>(data.size())));
-  Problem problem = prepare(std::move(data), std::move(model), power, team);
-  if (options.method == FilterMethod::cg) {
-    choose_precision(problem, options.precision, options.tolerance, solver_amplification(problem));
-    return solve(conjugate_gradient_filter<float>, conjugate_gradient_filter<double>, problem,
+  const auto filter_in = [&](Precision precision) {
+    Problem problem = prepare(data, model, power, team);
+    const bool cg = options.method == FilterMethod::cg;
+    // A messenger step's rounding lingers for as long as the slowest mode takes to settle.
+    set_precision(problem, precision, options.tolerance, cg ? 0 : problem.contrast);
+    return solve(cg ? conjugate_gradient_filter<float> : messenger_filter<float>,
+                 cg ? conjugate_gradient_filter<double> : messenger_filter<double>, problem,
                  options, execution, team);
-  }
-  // Each step's rounding lingers for as long as the slowest mode takes to settle.
-  choose_precision(problem, options.precision, options.tolerance,
-                   solver_amplification(problem) + contrast_of(problem));
-  return solve(messenger_filter<float>, messenger_filter<double>, problem, options, execution,
-               team);
+  };
+  const Filtered result = filter_in(options.precision);
+  // Only the result can show that it is nearly constant.
+  const bool again = options.precision == Precision::automatic &&
+                     result.precision == Precision::float32 &&
+                     !resolves_variation(result.image, options.tolerance);
+  return again ? filter_in(Precision::float64) : result;
 }
 
 Posterior sample(Array data, Model model, const SampleOptions& options,
                  const Execution& execution) {
-  check(options, execution);
+  check_sampling(options, options.method == SampleMethod::messenger, execution);
   const SignalPower power(model, data.shape());
   Team team(useful_threads(
       execution, static_cast<double>(data.size()) * static_cast<double>(options.samples)));
   Problem problem = prepare(std::move(data), std::move(model), power, team);
-  choose_precision(problem, options.precision, options.tolerance, solver_amplification(problem));
+  set_precision(problem, options.precision, options.tolerance, 0);
   if (options.method == SampleMethod::exact) {
     return solve(exact_sample<float>, exact_sample<double>, problem, options, execution, team);
   }

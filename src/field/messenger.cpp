@@ -3,21 +3,11 @@
 #include <fmt/format.h>
 
 #include "field/purposes.hpp"
+#include "field/strips.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::field {
 namespace {
-
-template <class T>
-double least_noise(const Grid<T>& noise) {
-  T least = std::numeric_limits<T>::max();
-  for (Index row = 0; row < noise.extents().rows(); ++row) {
-    for (const T variance : std::span(noise.row(row), noise.extents().x)) {
-      least = variance > 0 ? std::min(least, variance) : least;
-    }
-  }
-  return least;
-}
 
 /// The chain needs a true periodic prior. So an open boundary's padding grows until setting its
 /// negative variances to zero changes the covariance by far less than the noise or the signal.
@@ -46,18 +36,6 @@ ModeValues periodic_power(Problem& problem, double variance) {
       "filter)");
 }
 
-template <class T>
-Buffer<Pack<T>> as_strips(const Grid<T>& image, const FourierPlan<T>& plan,
-                          const std::vector<RowSpan>& spans, Team& team) {
-  const Index strips = ceil_div(plan.layout().x, strip_width);
-  Buffer<Pack<T>> packs(strips * plan.strip_pitch());
-  team.for_each(strips, [&](Index strip, int) {
-    FftKernels<T>::get().load_strip(image.row(0), spans, strip * strip_width,
-                                    &packs[strip * plan.strip_pitch()]);
-  });
-  return packs;
-}
-
 }  // namespace
 
 template <class T>
@@ -68,15 +46,9 @@ MessengerModel<T>::MessengerModel(Problem& problem, bool noisy, Team& team)
       power(periodic_power(problem, variance)),
       plan(power.grid()),
       spans(plan.row_spans(image, image, observed.data.pitch())) {
-  double total_weight = 0;
-  for (Index row = 0; row < image.rows(); ++row) {
-    for (T& value : std::span(observed.noise.row(row), image.x)) {
-      value = value > 0 ? static_cast<T>(variance) / value : 0;
-      total_weight += value;
-    }
-  }
-  weights = as_strips(std::exchange(observed.noise, {}), plan, spans, team);
-  data = as_strips(std::exchange(observed.data, {}), plan, spans, team);
+  const double total_weight = turn_into_weights(observed.noise, variance)[0];
+  weights = as_strips(std::exchange(observed.noise, {}), plan, team);
+  data = as_strips(std::exchange(observed.data, {}), plan, team);
 
   const ModeValues blur = problem.power.beam_like(power);
   if (problem.power.has_beam()) beam = plan.plain_table(blur);

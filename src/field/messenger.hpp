@@ -5,8 +5,6 @@
 
 namespace skerry::field {
 
-constexpr Index strip_width = 2 * lanes;
-
 /// The constants of the messenger algorithm (Jeffrey, Heavens & Fortio 2018). A field t = B s +
 /// white noise of variance T carries information between pixels, where N is diagonal, and modes,
 /// where S is. Pixels are stored as the transform's strips, and padding is simply unobserved.

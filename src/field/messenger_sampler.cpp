@@ -10,34 +10,7 @@
 namespace skerry::field {
 namespace {
 
-constexpr double largest_r_hat = 1.1;
-constexpr double fewest_effective_samples = 50;
 constexpr Index trace_length = 1000;
-
-Index chain_count(const SampleOptions& options) {
-  return options.chains.value_or(std::min<Index>(4, options.samples));
-}
-
-/// Steps are dealt to the chains in turn; this is how many of the first `total` one chain gets.
-Index share_of(Index total, Index chain, Index chains) { return ceil_div(total - chain, chains); }
-
-void require_mixing(const Posterior& posterior) {
-  if (posterior.r_hat <= largest_r_hat && posterior.effective_samples >= fewest_effective_samples) {
-    return;
-  }
-  const std::string remedy = "use --method exact, or --burn-in 0 for the raw chains";
-  if (std::isnan(posterior.r_hat)) {
-    throw ConvergenceError("the chains are too short to judge. Raise --samples, or " + remedy);
-  }
-  const Probe& slowest = *std::ranges::min_element(posterior.probes, {}, &Probe::effective_samples);
-  const double factor = std::max(2.0, 4 * fewest_effective_samples / posterior.effective_samples);
-  throw ConvergenceError(fmt::format(
-      "the chains have not converged: R-hat is {:.3f} (at most {} is accepted), and {} has {:.0f} "
-      "effective samples (at least {} are needed). Raise --samples to {:.0f} or more, or {}",
-      posterior.r_hat, largest_r_hat, slowest.name, slowest.effective_samples,
-      fewest_effective_samples, static_cast<double>(posterior.samples) * std::ceil(factor),
-      remedy));
-}
 
 /// Independent chains, each with its own moments. Each thread runs whole chains, unless they are
 /// too few for the threads and the image is large enough to share.
@@ -101,7 +74,9 @@ class MessengerSampler {
 
     Posterior diagnosis = diagnose();
     try {
-      if (options_.burn_in != 0) require_mixing(diagnosis);
+      if (options_.burn_in != 0) {
+        require_mixing(diagnosis, "use --method exact, or --burn-in 0 for the raw chains");
+      }
     } catch (const ConvergenceError&) {
       run_.save_checkpoint();
       throw;
@@ -125,23 +100,13 @@ class MessengerSampler {
     typename MessengerProbes<T>::Readings readings;
   };
 
-  /// Saved samples take the chains in turn, at staggered steps. Returns -1 for any other sample.
-  Index saved_index(Index chain, Index sample) const {
-    const Index every = options_.save_every;
-    if (run_.saved_count() == 0 || sample < 0 || sample % every != chain * (every - 1) / count_) {
-      return -1;
-    }
-    const Index index = sample / every * count_ + chain;
-    return index < run_.saved_count() ? index : -1;
-  }
-
   void advance(Index chain, Index step) {
     Walker& walker = walkers_[chain];
     Record& record = records_[chain];
     const StreamKey key = {.seed = options_.seed, .chain = chain, .step = step};
     const Index sample = step - burn_in_ - 1;
     if (sample < 0 && step >= trace_length) return walker.chain.step(&key, true);
-    const Index saved = saved_index(chain, sample);
+    const Index saved = run_.saved_index(chain, count_, sample);
     if (saved >= 0 && !walker.saved) walker.saved = Grid<T>(model_->image);
     const auto observe = [&](Index strip, const Pack<T>* signal) {
       probes_->read_strip(strip, signal, record.readings);
@@ -172,16 +137,12 @@ class MessengerSampler {
     Posterior posterior = {.mean = {},
                            .variance = {},
                            .samples = options_.samples,
-                           .r_hat = 0,
-                           .effective_samples = HUGE_VAL,
+
                            .chains = count_,
                            .burn_in = burn_in_};
     for (const std::string& name : probes_->names()) {
       const Mixing mixing = ChainRecord::mixing(histories, lengths, std::ssize(posterior.probes));
-      posterior.probes.push_back({name, mixing.r_hat, mixing.effective_samples});
-      // In this order, a NaN is kept.
-      posterior.r_hat = std::max(mixing.r_hat, posterior.r_hat);
-      posterior.effective_samples = std::min(mixing.effective_samples, posterior.effective_samples);
+      add_probe(posterior, {name, mixing.r_hat, mixing.effective_samples});
     }
     return posterior;
   }
@@ -219,8 +180,8 @@ class MessengerSampler {
           means[i] = pooled.mean;
           squares[i] = pooled.squares;
         }
-        run_.write_maps(maps, spans[row].offset + strip * strip_width, {means, means + count},
-                        {squares, squares + count});
+        write_pixels(maps, units_, spans[row].offset + strip * strip_width, {means, means + count},
+                     {squares, squares + count});
       }
     });
     posterior.mean = maps.mean;

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <cmath>
-#include <numeric>
+#include <map>
 
 #include "core/fourier.hpp"
 #include "skerry/error.hpp"
-#include "solve/moments.hpp"
 
 namespace skerry::field {
 namespace {
@@ -55,6 +55,12 @@ void check_images(const Model& model, const Shape& shape) {
   }
 }
 
+double largest_magnitude(const Array& image) {
+  double largest = 0;
+  for (Index i = 0; i < image.size(); ++i) largest = std::max(largest, std::abs(image[i]));
+  return largest;
+}
+
 Array blurred_mean(const Array& mean, const SignalPower& power, Team& team) {
   if (!mean || mean.is_number() || !power.has_beam()) return mean;
   const Extents& window = power.window();
@@ -94,42 +100,93 @@ Survey::Survey(Array data, Model model, const SignalPower& power, Team& team)
   mean_ = std::move(model.mean);
   seen_mean_ = blurred_mean(mean_, power, team);
 
-  sample_pixels(window_.size() / 64 | 1);
-  if (sampled_noise_.size() < 64) sample_pixels(0);
-  if (sampled_noise_.empty()) {
+  scan(team);
+  if (levels_.empty())
     throw InputError("no pixel is observed: a mask must be non-zero where there are data");
-  }
-  std::vector<double> noise = sampled_noise_;
-  const auto percentile = noise.begin() + std::ssize(noise) / 100;
-  std::nth_element(noise.begin(), percentile, noise.end());
-  low_noise_ = *percentile;
-  if (fit_mean_) {
-    // Any offset gives the same fit. One close to it saves the digits of float32.
-    std::vector<double> values = sampled_data_;
-    const auto median = values.begin() + std::ssize(values) / 2;
-    std::nth_element(values.begin(), median, values.end());
-    seen_mean_ = mean_ = *median;
-  }
+  low_noise_ = least_noise();
+  // Any offset gives the same fit. One close to it saves the digits of float32.
+  if (fit_mean_) seen_mean_ = mean_ = typical_data().mean;
 }
 
-// Takes a few pixels in every `stride`, or with 0, all until there are enough.
-void Survey::sample_pixels(Index stride) {
-  sampled_data_.clear();
-  sampled_noise_.clear();
-  Pixels pixels;
-  const Index length = stride == 0 ? chunk : std::min<Index>(stride, 8);
-  for (Index first = 0; first < window_.size() && sampled_noise_.size() < 4096;
-       first += std::max(stride, length)) {
-    // Scatter the runs, lest they all fall in one column.
-    const Index start = first + (stride > length ? first * 7919 / stride % (stride - length) : 0);
-    const Index count = std::min(length, window_.size() - start);
-    if (count <= 0) break;
-    read(start, count, pixels);
-    for (Index i = 0; i < count; ++i) {
-      if (pixels.noise[i] == 0) continue;
-      sampled_data_.push_back(pixels.data[i]);
-      sampled_noise_.push_back(pixels.noise[i]);
+void Survey::scan(Team& team) {
+  struct Tally {
+    double least_noise;
+    double origin;
+    double count;
+    double sum;
+    double squares;
+  };
+  constexpr Index block = 1 << 18;
+  constexpr std::size_t exponents = 2048;
+  std::vector<std::vector<std::pair<std::size_t, Tally>>> found(ceil_div(window_.size(), block));
+  team.for_each(std::ssize(found), [&](Index index, int) {
+    // Missing pixels have exponent 0.
+    Tally tallies[exponents];
+    std::array<bool, exponents> used{};
+    Pixels pixels;
+    const Index end = std::min(window_.size(), (index + 1) * block);
+    for (Index first = index * block; first < end; first += chunk) {
+      const Index count = std::min(chunk, end - first);
+      read(first, count, pixels);
+      const auto exponent_at = [&](Index i) {
+        return std::bit_cast<std::uint64_t>(pixels.noise[i]) >> 52;
+      };
+      for (Index i = 0; i < count;) {
+        const std::size_t exponent = exponent_at(i);
+        Tally tally = std::exchange(used[exponent], true)
+                          ? tallies[exponent]
+                          : Tally{HUGE_VAL, pixels.data[i], 0, 0, 0};
+        for (; i < count && exponent_at(i) == exponent; ++i) {
+          const double value = pixels.data[i] - tally.origin;
+          tally = {std::min(tally.least_noise, pixels.noise[i]), tally.origin, tally.count + 1,
+                   tally.sum + value, tally.squares + value * value};
+        }
+        tallies[exponent] = tally;
+      }
     }
+    for (std::size_t exponent = 1; exponent < exponents; ++exponent) {
+      if (used[exponent]) found[index].emplace_back(exponent, tallies[exponent]);
+    }
+  });
+  std::map<std::size_t, Level> levels;
+  for (const auto& part : found) {
+    for (const auto& [exponent, tally] : part) {
+      Level& level = levels[exponent];
+      const double shift = tally.sum / tally.count;
+      level.least_noise = std::min(level.least_noise, tally.least_noise);
+      level.data.add(tally.count, tally.origin + shift,
+                     std::max(0.0, tally.squares - shift * tally.sum));
+    }
+  }
+  for (const auto& entry : levels) levels_.push_back(entry.second);
+}
+
+PooledMoments Survey::weighted_data(double variance) const {
+  PooledMoments pooled;
+  for (const auto& [noise, data] : levels_) {
+    pooled.add(data.count / (noise + variance), data.mean, data.squares / (noise + variance));
+  }
+  return pooled;
+}
+
+// Further passes keep a few very precise pixels from speaking for all.
+PooledMoments Survey::typical_data() const {
+  PooledMoments pooled = weighted_data(0);
+  for (int pass = 0; pass < 2; ++pass) pooled = weighted_data(pooled.squares / pooled.count);
+  return pooled;
+}
+
+double Survey::variance() const {
+  const PooledMoments typical = typical_data();
+  return std::max(typical.squares / typical.count, least_noise());
+}
+
+void Survey::weigh_against(double pixel_variance) {
+  double remaining = 0.01 * weighted_data(pixel_variance).count;
+  for (const auto& [noise, data] : levels_) {
+    low_noise_ = noise;
+    remaining -= data.count / (noise + pixel_variance);
+    if (remaining < 0) return;
   }
 }
 
@@ -186,10 +243,7 @@ void Survey::reject(Index pixel) const {
 }
 
 double Survey::offset_ratio() const {
-  PooledMoments moments;
-  for (const double value : sampled_data_) moments.add(1, value, 0);
-  const double offset = fit_mean_ ? 0 : std::abs(moments.mean);
-  return offset / std::sqrt(moments.squares / moments.count + low_noise_);
+  return fit_mean_ ? 0 : std::abs(typical_data().mean) / std::sqrt(variance());
 }
 
 OutputUnits Survey::output_units(DType dtype) const {
@@ -198,24 +252,18 @@ OutputUnits Survey::output_units(DType dtype) const {
 
 void Survey::check_mean(double pixel_variance, double largest_mode) const {
   if (mean_) return;
-  std::vector<double> weights;
-  weights.reserve(sampled_noise_.size());
-  for (const double noise : sampled_noise_) weights.push_back(1 / (noise + pixel_variance));
-  const double total = std::reduce(weights.begin(), weights.end());
-  double mean = 0;
-  double square = 0;
+  const PooledMoments pooled = weighted_data(pixel_variance);
+  const double mean = pooled.mean;
   double concentration = 0;
   double noise_of_mean = 0;
-  for (std::size_t i = 0; i < weights.size(); ++i) {
-    const double weight = weights[i] / total;
-    mean += weight * sampled_data_[i];
-    square += weight * sampled_data_[i] * sampled_data_[i];
-    concentration += weight * weight;
-    noise_of_mean += weight * weight * sampled_noise_[i];
+  for (const auto& [noise, data] : levels_) {
+    const double weight = 1 / (noise + pixel_variance) / pooled.count;
+    concentration += data.count * weight * weight;
+    noise_of_mean += data.count * weight * weight * 2 * noise;
   }
   // Both terms bound the prior variance of the mean. An offset within the scatter is let pass.
   const double allowed = std::min(pixel_variance, largest_mode * concentration) + noise_of_mean;
-  if (mean * mean > 64 * allowed && mean * mean > square / 2) {
+  if (mean * mean > 64 * allowed && mean * mean > pooled.squares / pooled.count) {
     throw InputError(fmt::format(
         "the data's mean is about {:.4g}, but the prior expects 0 +- {:.2g}. Give --mean with a "
         "number or a file, or --mean fit; --mean 0 insists on 0",

@@ -4,6 +4,7 @@
 
 #include "core/team.hpp"
 #include "field/signal_power.hpp"
+#include "solve/moments.hpp"
 
 namespace skerry::field {
 
@@ -37,17 +38,24 @@ struct OutputUnits {
 /// Throws InputError if an image of the model is missing, has the wrong shape, or is a bad mean.
 void check_images(const Model& model, const Shape& shape);
 
+double largest_magnitude(const Array& image);
+
 /// The prior mean as the instrument sees it.
 Array blurred_mean(const Array& mean, const SignalPower& power, Team& team);
 
-/// The user's images, and what a sample of their pixels says about them.
+/// The user's images, and what one pass over their pixels says about them.
 class Survey {
  public:
   /// Throws InputError for a bad image or pixel, or if none is observed.
   Survey(Array data, Model model, const SignalPower& power, Team& team);
 
-  /// A noise variance that few pixels are below; its root is the solvers' unit.
+  double least_noise() const { return levels_.front().least_noise; }
+  /// The square of the solvers' unit: the least noise variance, until `weigh_against` raises it.
   double low_noise() const { return low_noise_; }
+  /// Makes `low_noise` a variance that only 1% of the information on such a signal is below.
+  void weigh_against(double pixel_variance);
+  /// Of the data, as their least noisy pixels show it. It includes the noise.
+  double variance() const;
   DType data_dtype() const { return data_.dtype(); }
   bool fit_mean() const { return fit_mean_; }
   /// How many times larger the data are than their variation.
@@ -69,10 +77,19 @@ class Survey {
     double noise[chunk];
   };
 
+  /// The pixels whose noise variances lie within one factor of two.
+  struct Level {
+    double least_noise = HUGE_VAL;
+    PooledMoments data;
+  };
+
   /// Reads pixels in the user's units; a missing one has noise 0.
   void read(Index first, Index count, Pixels& pixels) const;
   [[noreturn]] void reject(Index pixel) const;
-  void sample_pixels(Index stride);
+  void scan(Team& team);
+  /// The moments of the data, with each pixel counting 1 / (its noise + `variance`).
+  PooledMoments weighted_data(double variance) const;
+  PooledMoments typical_data() const;
 
   Array data_;
   Array noise_;
@@ -82,8 +99,8 @@ class Survey {
   Array seen_mean_;
   bool fit_mean_;
   Extents window_;
-  std::vector<double> sampled_data_;
-  std::vector<double> sampled_noise_;
+  /// By rising noise.
+  std::vector<Level> levels_;
   double low_noise_ = 0;
 };
 

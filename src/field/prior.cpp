@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "field/purposes.hpp"
+#include "skerry/error.hpp"
 
 namespace skerry::field {
 namespace {
@@ -66,12 +67,20 @@ Extents embedding_grid(const SignalPower& power, double widening) {
   if (power.boundary() == Boundary::periodic) return power.window();
   // A narrow feature in the spectrum is a long-range correlation, which needs more padding.
   const Extents least = padded(power, widening);
-  const double largest = std::max(9 * static_cast<double>(least.size()), 0x1p20);
+  const double largest = std::clamp(9 * static_cast<double>(least.size()), 0x1p22, 0x1p28);
   Extents grid = least;
-  while (static_cast<double>(grid.size()) < 0x1p26 && unresolved_share(power, grid) > 5e-3) {
+  double share = 0;
+  while (grid.size() < (Index{1} << 32) && (share = unresolved_share(power, grid)) > 5e-3) {
     const Extents wider = padded(power, widening *= 2);
     if (static_cast<double>(wider.size()) > largest) break;
     grid = wider;
+  }
+  if (share > 0.2) {
+    throw InputError(
+        "much of the spectrum's power is in features far narrower than the image can resolve, "
+        "which "
+        "an open boundary cannot represent. Smooth or bin the spectrum, or use --boundary "
+        "periodic");
   }
   return grid;
 }

@@ -12,6 +12,9 @@ struct Problem {
   std::optional<Prior> prior;
   /// The gains of the covariance of beam(signal), in the user's units.
   std::optional<ModeValues> seen_power;
+  double pixel_variance = 0;
+  /// The ratio of the strongest mode to the least noise, in variance.
+  double contrast = 0;
   OutputUnits units = {};
   Precision precision = Precision::automatic;
 };

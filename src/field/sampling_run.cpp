@@ -59,15 +59,16 @@ Posterior SamplingRun::blank_posterior() const {
           .effective_samples = static_cast<double>(options_.samples)};
 }
 
-void SamplingRun::write_maps(const Posterior& posterior, Index first, std::span<double> means,
-                             std::span<double> squares) const {
-  const double scale = options_.samples > 1
-                           ? units_.unit * units_.unit / static_cast<double>(options_.samples - 1)
-                           : NAN;
-  for (double& value : squares) value *= scale;
-  units_.restore(first, means);
-  posterior.mean.write(first, means);
-  posterior.variance.write(first, squares);
+Index SamplingRun::saved_index(Index chain, Index chains, Index sample) const {
+  const Index every = options_.save_every;
+  if (saved_count_ == 0 || sample < 0 || sample % every != chain * (every - 1) / chains) return -1;
+  const Index index = sample / every * chains + chain;
+  return index < saved_count_ ? index : -1;
+}
+
+void SamplingRun::save_sample(Index index, const Array& image) {
+  const std::lock_guard lock(sink_mutex_);
+  options_.sink->write(index, image);
 }
 
 }  // namespace skerry::field

@@ -2,13 +2,13 @@
 
 #include <mutex>
 
-#include "field/observations.hpp"
+#include "field/image_moments.hpp"
+#include "field/options.hpp"
 #include "skerry/error.hpp"
-#include "solve/moments.hpp"
 
 namespace skerry::field {
 
-/// What both samplers share: the progress, the checkpoints, the saved samples and the result maps.
+/// What the samplers share: the progress, the checkpoints, the saved samples and the result maps.
 class SamplingRun {
  public:
   SamplingRun(const SampleOptions& options, const OutputUnits& units, const Execution& execution);
@@ -23,19 +23,17 @@ class SamplingRun {
   void report_progress() const;
 
   Index saved_count() const { return saved_count_; }
-  /// Any thread may call it.
+  /// Saved samples take the chains in turn, at staggered steps. Returns -1 for any other sample.
+  Index saved_index(Index chain, Index chains, Index sample) const;
+  /// Any thread may call these.
+  void save_sample(Index index, const Array& image);
   template <class T>
   void save_sample(Index index, const Grid<T>& signal, Team& team) {
-    const Array image = units_.image(signal, team);
-    const std::lock_guard lock(sink_mutex_);
-    options_.sink->write(index, image);
+    save_sample(index, units_.image(signal, team));
   }
 
   /// A result with room for its maps.
   Posterior blank_posterior() const;
-  /// Writes the pixels from flat index `first` on, and overwrites the spans.
-  void write_maps(const Posterior& posterior, Index first, std::span<double> means,
-                  std::span<double> squares) const;
 
  private:
   Index samples_done() const { return std::max<Index>(0, *done_ - warm_up_); }

@@ -97,12 +97,12 @@ void multiply_separable(const AxisValues& factors, std::span<double> values) {
   }
 }
 
-AxisValues wavenumbers_of(const ModeValues& modes) {
+AxisValues wavenumbers_of(const Extents& grid, bool folded) {
   AxisValues wavenumbers;
   for (int axis = 0; axis < 3; ++axis) {
-    const Index length = modes.grid().axes()[axis];
+    const Index length = grid.axes()[axis];
     const double spacing = 2 * std::numbers::pi / static_cast<double>(length);
-    for (Index i = 0; i < modes.stored().axes()[axis]; ++i) {
+    for (Index i = 0; i < (folded ? length / 2 + 1 : length); ++i) {
       wavenumbers[axis].push_back(spacing * static_cast<double>(ModeValues::magnitude(i, length)));
     }
   }

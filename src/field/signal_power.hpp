@@ -11,8 +11,11 @@ using AxisValues = std::array<std::vector<double>, 3>;
 /// Multiplies each element of a 3-D array by one factor from each axis.
 void multiply_separable(const AxisValues& factors, std::span<double> values);
 
-/// The wavenumbers, in radians a pixel, of the modes that `modes` stores.
-AxisValues wavenumbers_of(const ModeValues& modes);
+/// The wavenumbers, in radians a pixel, of the modes that ModeValues stores.
+AxisValues wavenumbers_of(const Extents& grid, bool folded);
+inline AxisValues wavenumbers_of(const ModeValues& modes) {
+  return wavenumbers_of(modes.grid(), modes.folded());
+}
 
 /// A model's prior and beam in the units of its grid: variances of unitary modes, and pixels.
 class SignalPower {

@@ -54,13 +54,10 @@ Simulation simulate_in(const Shape& shape, const Model& model, const Prior& prio
   return {signal, data};
 }
 
-/// The largest finite magnitude in an image.
-double largest_of(const Array& image) {
-  double largest = 0;
-  for (Index i = 0; i < image.size(); ++i) {
-    if (std::isfinite(image[i])) largest = std::max(largest, std::abs(image[i]));
-  }
-  return largest;
+double least_positive(const Array& image) {
+  double least = HUGE_VAL;
+  for (Index i = 0; i < image.size(); ++i) least = image[i] > 0 ? std::min(least, image[i]) : least;
+  return least;
 }
 
 }  // namespace
@@ -81,10 +78,12 @@ Simulation simulate(const Shape& shape, const Model& model, const SimulateOption
   const Prior prior(power, grid);
   const double deviation = std::sqrt(prior.eigenvalues(0).mean(std::identity()));
   const double unit = deviation > 0 ? deviation : 1;
-  // float32 must hold the values, and resolve the signal beside the mean.
-  const bool narrow = options.precision == Precision::automatic
-                          ? unit > 1e-30 && unit < 1e30 && largest_of(model.mean) < 1e3 * unit
-                          : options.precision == Precision::float32;
+  // float32 must hold the values, and resolve the signal and the noise beside them.
+  const double size = unit + largest_magnitude(model.mean);
+  const bool fits = unit > 1e-30 && size < 1e30 && size < 1e3 * unit &&
+                    size * size < 1e8 * least_positive(model.noise_var);
+  const bool narrow =
+      options.precision == Precision::automatic ? fits : options.precision == Precision::float32;
   const StreamKey key = {.seed = options.seed, .chain = purpose::simulation_chain};
   return narrow ? simulate_in<float>(shape, model, prior, unit, key, team)
                 : simulate_in<double>(shape, model, prior, unit, key, team);

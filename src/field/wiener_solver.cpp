@@ -1,9 +1,6 @@
 #include "field/wiener_solver.hpp"
 
-#include <fmt/format.h>
-
 #include "field/purposes.hpp"
-#include "skerry/error.hpp"
 
 namespace skerry::field {
 
@@ -47,7 +44,7 @@ Index WienerSolver<T>::filter() {
       std::fill_n(arrays_.signal.row(row), image_.x, T{0});
     }
   });
-  return solve(HUGE_VAL);
+  return solve(false);
 }
 
 template <class T>
@@ -59,8 +56,7 @@ Index WienerSolver<T>::draw(const Simulator<T>& simulator, const StreamKey& key)
     kernels_.subtract_simulation(arrays_, system_.observed.data, seen,
                                  key.with_purpose(purpose::pixel_noise), rows);
   });
-  // At high signal-to-noise the tolerance alone could leave an error above the posterior's width.
-  return solve(0.02 * std::max(1.0, system_.largest_gain) * std::sqrt(image_.size()));
+  return solve(true);
 }
 
 template <class T>
@@ -70,7 +66,7 @@ Grid<T> WienerSolver<T>::mean_weights() {
     for (Index x = 0; x < image_.x; ++x)
       arrays_.residual.row(row)[x] = arrays_.noise.row(row)[x] > 0;
   }
-  solve(HUGE_VAL);
+  solve(false);
   double total = 0;
   for (Index row = 0; row < image_.rows(); ++row) {
     for (Index x = 0; x < image_.x; ++x) total += dual_.row(row)[x];
@@ -102,43 +98,31 @@ void WienerSolver<T>::fit_mean() {
 }
 
 template <class T>
-Index WienerSolver<T>::solve(double absolute_goal) {
+Index WienerSolver<T>::solve(bool drawing) {
   if (system_.mean_weights) fit_mean();
-  absolute_goal_ = absolute_goal;
-  history_.clear();
+  drawing_ = drawing;
+  estimate_.restart();
   step(0);
-  if (const auto iterations = conjugate_gradient(*this, limits_.max_iterations)) return *iterations;
-  throw ConvergenceError(fmt::format(
-      "conjugate gradients did not converge: the error is about {:.2g}, against a tolerance of "
-      "{:g}. Raise --max-iterations (now {}) or --tolerance{}",
-      error_, limits_.tolerance, limits_.max_iterations,
-      sizeof(T) == 4 ? ", or use --precision float64" : ""));
+  if (const auto iterations = conjugate_gradient(*this, limits_.iterations())) return *iterations;
+  limits_.fail(error_, dtype_of<T>);
 }
 
 // The error of the signal is the Wiener filter of the residual, and t is that filter's input with
-// its holes filled. So |t| times the largest gain estimates the error. Where the filling is poor,
-// the distance moved since earlier iterates shows by how much, and raises the gain.
+// its holes filled. So |t| times the largest gain estimates the error.
 template <class T>
 bool WienerSolver<T>::converged() {
-  constexpr std::size_t remembered = 12;
-  constexpr double safety = 2;
   smooth_ = &pyramid_.fit(arrays_.work);
   const Extents& grid = arrays_.work.extents();
   const Sums sums = team_.sum_rows(grid.rows(), grid.x, [&](Range rows, int) {
     return kernels_.inpaint(arrays_, *smooth_, rows);
   });
   misfit_ = sums[1];
-  const double residual = std::sqrt(sums[0]);
-  double gain = system_.largest_gain;
-  for (const Iterate& earlier : history_) gain = std::max(gain, earlier.moved / earlier.residual);
-  history_.push_back({residual, 0});
-  if (history_.size() > remembered) history_.pop_front();
-
-  const double absolute = safety * gain * residual;
+  const double absolute = estimate_(std::sqrt(sums[0]), system_.largest_gain);
   error_ = absolute == 0 ? 0 : absolute / signal_norm_;
-  limits_.progress(std::clamp(std::log(error_) / std::log(limits_.tolerance), 0.0, 1.0));
-  return error_ <= limits_.tolerance && absolute <= absolute_goal_ &&
-         (history_.size() > 1 || !dual_);
+  limits_.report(error_);
+  // The tolerance alone could leave a draw's error above the width of a narrow posterior.
+  return error_ <= limits_.tolerance && (within_noise_ || !drawing_) &&
+         (estimate_.has_moved() || !dual_);
 }
 
 template <class T>
@@ -174,12 +158,13 @@ template <class T>
 void WienerSolver<T>::step(double alpha) {
   clear_padding();
   const Grid<T>& change = sharp_change_ ? sharp_change_ : arrays_.work;
-  const auto [sum, squares, changes] =
+  const auto [sum, squares, changes, excess] =
       over_image([&](Range rows) { return kernels_.step(arrays_, change, alpha, rows); });
   // The floor stands in for a variation that rounding hides behind the mean.
   const double variation = squares - sum * sum / static_cast<double>(image_.size());
   signal_norm_ = std::sqrt(std::max(variation, 100 * std::numeric_limits<T>::epsilon() * squares));
-  for (Iterate& earlier : history_) earlier.moved += alpha * std::sqrt(changes);
+  estimate_.add_move(alpha * std::sqrt(changes));
+  within_noise_ = excess == 0;
   for (Index row = 0; dual_ && row < image_.rows(); ++row) {
     for (Index x = 0; x < image_.x; ++x) {
       dual_.row(row)[x] += static_cast<T>(alpha) * arrays_.direction.row(row)[x];

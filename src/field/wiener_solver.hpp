@@ -1,19 +1,12 @@
 #pragma once
 
-#include <deque>
-
 #include "field/kernels/wiener.hpp"
+#include "field/options.hpp"
 #include "field/wiener_system.hpp"
 #include "solve/conjugate_gradient.hpp"
+#include "solve/error_estimate.hpp"
 
 namespace skerry::field {
-
-struct SolveLimits {
-  double tolerance;
-  Index max_iterations;
-  /// Called once an iteration, with the share of the error's digits that are won.
-  std::function<void(double)> progress;
-};
 
 /// Prior draws as the signal has them, and as the instrument sees them if there is a beam.
 template <class T>
@@ -45,18 +38,12 @@ class WienerSolver final : private PreconditionedSystem {
   double error() const { return error_; }
 
  private:
-  /// An earlier iterate's inpainted residual, and how far the signal has moved since.
-  struct Iterate {
-    double residual;
-    double moved;
-  };
-
   bool converged() override;
   double precondition() override;
   double search(double beta) override;
   void step(double alpha) override;
 
-  Index solve(double absolute_goal);
+  Index solve(bool drawing);
   void fit_mean();
   void clear_padding() const;
   template <class Kernel>
@@ -79,9 +66,10 @@ class WienerSolver final : private PreconditionedSystem {
   const Grid<T>* smooth_ = nullptr;
   double misfit_ = 0;
   double signal_norm_ = 0;
-  double absolute_goal_ = 0;
+  bool drawing_ = false;
+  bool within_noise_ = false;
   double error_ = 0;
-  std::deque<Iterate> history_;
+  ErrorEstimate estimate_{12};
 };
 
 }  // namespace skerry::field

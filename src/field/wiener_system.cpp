@@ -40,10 +40,12 @@ WienerSystem<T>::WienerSystem(Problem& problem, Team& team)
   const auto invert = [scale](double variance) { return 1 / (variance * scale + 1); };
   inverse = inverse_plan().gain_table(seen, invert);
   local_variance = 1 / seen.mean(invert);
-  largest_gain = 1 - invert(std::ranges::max(seen.values()));
+  const double least = problem.survey.least_noise();
+  const double strongest = std::ranges::max(seen.values());
+  largest_gain = strongest / (strongest + least);
   if (power.has_beam()) {
     const ModeValues gains = seen.combine(power.beam_like(seen), [&](double variance, double beam) {
-      return variance > 0 ? variance * scale * invert(variance) / beam : 0;
+      return variance > 0 ? variance / (variance + least) / beam : 0;
     });
     largest_gain = std::ranges::max(gains.values());
   }

@@ -9,6 +9,7 @@
 #include <mutex>
 #include <numbers>
 
+#include "io/fits_file.hpp"
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
 #include "skerry/execution.hpp"
@@ -18,31 +19,11 @@ namespace {
 
 constexpr std::size_t card_length = 80;
 
-/// Neither library promises that different threads may use it at once.
-std::mutex library_mutex;
-
-struct CloseFits {
-  void operator()(fitsfile* file) const {
-    int status = 0;
-    fits_close_file(file, &status);
-  }
-};
-using FitsFile = std::unique_ptr<fitsfile, CloseFits>;
-
 std::string status_text(int status) {
   char text[FLEN_STATUS];
   fits_get_errstatus(status, text);
   fits_clear_errmsg();
   return text;
-}
-
-void check_read(int status, const Path& path) {
-  if (status == END_OF_FILE || status == READ_ERROR) {
-    throw InputError(fmt::format("{} is cut off (truncated), or is not FITS", path.string()));
-  }
-  if (status != 0) {
-    throw InputError(fmt::format("cannot read {} as FITS: {}", path.string(), status_text(status)));
-  }
 }
 
 /// Moves to the first image that has pixels, and returns its shape.
@@ -113,7 +94,7 @@ class FitsWriter final : public ImageWriter {
  public:
   FitsWriter(Path path, const Shape& shape, DType dtype, const ImageHeader& header)
       : path_(std::move(path)) {
-    const std::lock_guard lock(library_mutex);
+    const std::lock_guard lock(fits_mutex);
     std::filesystem::remove(path_);
     int status = 0;
     fitsfile* file = nullptr;
@@ -135,7 +116,7 @@ class FitsWriter final : public ImageWriter {
   }
 
   void append(const Array& values) override {
-    const std::lock_guard lock(library_mutex);
+    const std::lock_guard lock(fits_mutex);
     int status = 0;
     // cfitsio swaps bytes in place while it writes, so give it a copy.
     constexpr Index chunk = 1 << 16;
@@ -152,7 +133,7 @@ class FitsWriter final : public ImageWriter {
   }
 
   void finish() override {
-    const std::lock_guard lock(library_mutex);
+    const std::lock_guard lock(fits_mutex);
     int status = 0;
     check(fits_close_file(file_.release(), &status));
   }
@@ -170,15 +151,31 @@ class FitsWriter final : public ImageWriter {
 
 }  // namespace
 
-Image read_fits(const Path& path) {
+void check_read(int status, const Path& path) {
+  if (status == END_OF_FILE || status == READ_ERROR) {
+    throw InputError(fmt::format("{} is cut off (truncated), or is not FITS", path.string()));
+  }
+  if (status != 0) {
+    throw InputError(fmt::format("cannot read {} as FITS: {}", path.string(), status_text(status)));
+  }
+}
+
+FitsFile open_fits(const Path& path) {
   // cfitsio would try other names for a missing file, and gives no reason when it cannot open one.
   const File readable(path, File::Mode::read);
-  const std::lock_guard lock(library_mutex);
+  const std::lock_guard lock(fits_mutex);
   int status = 0;
   fitsfile* opened = nullptr;
   fits_open_diskfile(&opened, std::filesystem::absolute(path).c_str(), READONLY, &status);
-  const FitsFile file(opened);
+  FitsFile file(opened);
   check_read(status, path);
+  return file;
+}
+
+Image read_fits(const Path& path) {
+  const std::lock_guard lock(fits_mutex);
+  const FitsFile file = open_fits(path);
+  int status = 0;
   const Shape shape = find_image(file.get(), path);
   int type = 0;
   double probe = 0;

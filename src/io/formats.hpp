@@ -7,8 +7,16 @@ namespace skerry::io {
 
 Image read_fits(const Path& path);
 Array read_npy(const Path& path);
-/// Rows by columns. An empty cell is NaN.
-Array read_text(const Path& path);
+
+/// Empty rows and columns at the edge mean nothing in a table, but could be pixels in an image.
+enum class TextKind { table, image };
+struct TextTable {
+  /// Rows by columns. An empty cell is NaN.
+  Array values;
+  /// The cells of the last line above them.
+  std::vector<std::string> names;
+};
+TextTable read_text(const Path& path, TextKind kind);
 
 std::unique_ptr<ImageWriter> fits_writer(const Path& path, const Shape& shape, DType dtype,
                                          const ImageHeader& header);

@@ -17,8 +17,8 @@ std::string extension_of(const Path& path) {
 }
 
 ImageFormat format_of(const Path& path) {
-  const std::string extension = extension_of(path);
-  for (const char* fits : {".fits", ".fit", ".fts", ".fz", ".gz"}) {
+  const std::string extension = extension_of(extension_of(path) == ".gz" ? path.stem() : path);
+  for (const char* fits : {".fits", ".fit", ".fts", ".fz"}) {
     if (extension == fits) return ImageFormat::fits;
   }
   return extension == ".npy" ? ImageFormat::npy : ImageFormat::text;
@@ -28,7 +28,7 @@ Image read_image(const Path& path) {
   const ImageFormat format = format_of(path);
   if (format == ImageFormat::fits) return read_fits(path);
   if (format == ImageFormat::npy) return {read_npy(path)};
-  const Array table = read_text(path);
+  const Array table = read_text(path, TextKind::image).values;
   const bool is_line = table.shape()[0] == 1 || table.shape()[1] == 1;
   return {is_line ? table.reshaped({table.size()}) : table};
 }

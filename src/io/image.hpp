@@ -10,7 +10,8 @@ namespace skerry::io {
 
 enum class ImageFormat { fits, npy, text };
 
-/// By the extension: .fits, .fit, .fts, .fz and .gz are FITS, .npy is NumPy, and the rest is text.
+/// By the extension: .fits, .fit, .fts and .fz are FITS, gzipped or not; .npy is NumPy, and the
+/// rest is text.
 ImageFormat format_of(const Path& path);
 
 struct ImageHeader {

@@ -1,8 +1,11 @@
+#include "io/text.hpp"
+
 #include <fast_float/fast_float.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
@@ -12,11 +15,6 @@ namespace {
 
 constexpr std::string_view blanks = " \t";
 constexpr auto nowhere = std::string_view::npos;
-
-std::string_view trimmed(std::string_view text, std::string_view padding) {
-  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
-  return text.substr(0, text.find_last_not_of(padding) + 1);
-}
 
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
   std::string result;
@@ -28,43 +26,21 @@ void replace_all(std::string& text, std::string_view from, std::string_view to) 
   if (done > 0) text = result.append(text, done);
 }
 
-/// Splits at `separator`, outside quotes. A space stands for any run of blanks.
-void split(std::string_view line, char separator, std::vector<std::string_view>& cells) {
-  cells.clear();
-  bool quoted = false;
-  for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
-    if (i < line.size()) {
-      quoted ^= line[i] == '"';
-      if (quoted || !(line[i] == separator || (separator == ' ' && line[i] == '\t'))) continue;
-    }
-    if (separator != ' ' || i > start)
-      cells.push_back(trimmed(line.substr(start, i - start), " \t\""));
-    start = i + 1;
-  }
-}
-
-/// A comma separates cells only where nothing else does.
-char separator_of(std::string_view line) {
-  if (line.find(';') != nowhere) return ';';
-  std::vector<std::string_view> cells;
-  const auto cleanly_splits = [&](char separator) {
-    split(line, separator, cells);
-    return cells.size() > 1 && std::ranges::none_of(cells, [](std::string_view cell) {
-             return cell.find_first_of(blanks) != nowhere;
-           });
-  };
-  return cleanly_splits(',') ? ',' : cleanly_splits('\t') ? '\t' : ' ';
-}
-
 class TableReader {
  public:
-  explicit TableReader(const Path& path) : name_(path.string()) {}
+  TableReader(const Path& path, TextKind kind)
+      : name_(path.string()), is_image_(kind == TextKind::image) {}
 
   void read_line(std::string_view line) {
     ++line_number_;
-    line = trimmed(line.substr(0, line.find('#')), " ");
-    if (trimmed(line, " \t,;\"").empty()) return;
+    line = trimmed(without_comment(line), " ");
+    if (trimmed(line, " \t,;\"").empty()) {
+      if (is_image_ && !trimmed(line, blanks).empty()) ++empty_rows_;
+      return;
+    }
     if (columns_ == 0 && !starts_table(line)) return;
+    if (values_.empty() && empty_rows_ > 0) refuse_empty_edge();
+    values_.resize(values_.size() + std::exchange(empty_rows_, 0) * columns_, NAN);
     split(line, separator_, cells_);
     // Empty cells at the end of a line are only the mark of how it was saved.
     while (cells_.size() > columns_ && cells_.back().empty()) cells_.pop_back();
@@ -80,8 +56,9 @@ class TableReader {
     if (!cells_.back().empty()) last_column_used_ = true;
   }
 
-  Array finish() const {
+  TextTable finish() const {
     if (values_.empty()) throw InputError(fmt::format("{} holds no numbers", name_));
+    if (is_image_ && (empty_rows_ > 0 || !last_column_used_)) refuse_empty_edge();
     if (comma_seen_ && (point_seen_ || !comma_is_decimal_)) {
       throw InputError(fmt::format(
           "{} has commas within numbers that may be decimal marks or thousands separators; save "
@@ -94,7 +71,7 @@ class TableReader {
     for (Index row = 0; row < rows; ++row) {
       table.write(row * columns, std::span(values_).subspan(row * columns_, columns));
     }
-    return table;
+    return {table, names_};
   }
 
  private:
@@ -102,19 +79,37 @@ class TableReader {
     throw InputError(fmt::format("line {} of {} {}", line_number_, name_, problem));
   }
 
-  /// Titles and column names may come first. A line that is mostly numbers is data.
+  [[noreturn]] void refuse_empty_edge() const {
+    throw InputError(fmt::format(
+        "{} has an empty row or column at its edge, which may or may not be missing pixels; write "
+        "nan in its cells, or remove it",
+        name_));
+  }
+
+  /// Titles and column names may come first, unless they could be a row of data with a fault.
   bool starts_table(std::string_view line) {
     separator_ = separator_of(line);
     split(line, separator_, cells_);
-    const auto words = std::ranges::count_if(cells_, [&](auto cell) {
-      const bool numeric = cell.find_first_of("0123456789") < 2 &&
-                           !std::isalpha(static_cast<unsigned char>(cell[0]));
-      return !cell.empty() && !numeric && !parse_number(cell);
-    });
-    const bool title = words > 0 && !parse_number(cells_[0]) &&
-                       2 * words >= std::ssize(cells_) - std::ranges::count(cells_, "");
-    if (!title) columns_ = cells_.size();
-    return !title;
+    const auto words = std::ranges::count_if(
+        cells_, [](auto cell) { return !cell.empty() && !looks_numeric(cell); });
+    if (words > 0 && !looks_numeric(cells_[0])) {
+      names_.assign(cells_.begin(), cells_.end());
+      empty_rows_ = 0;
+      return false;
+    }
+    columns_ = cells_.size();
+    if (names_.size() == columns_ &&
+        std::ranges::any_of(names_, [](auto& name) { return parse_number(name).has_value(); })) {
+      fail(fmt::format("follows a line with '{:.40}' beside numbers; mend that, or start it with #",
+                       names_[0]));
+    }
+    const std::size_t first = cells_[0].empty() ? 1 : 0;
+    bool counts_up = is_image_ && columns_ > 2;
+    for (std::size_t i = first; i < columns_; ++i)
+      counts_up = counts_up && cells_[i] == std::to_string(i - first);
+    if (counts_up)
+      fail("numbers the columns 0, 1, ... like a header; save the image with no header or index");
+    return true;
   }
 
   std::optional<double> cell_value(std::string_view cell) {
@@ -122,7 +117,7 @@ class TableReader {
       point_seen_ = point_seen_ || cell.find('.') != nowhere;
       return value;
     }
-    if (cell == "NA" || cell == "N/A") return NAN;
+    if (is_missing(cell)) return NAN;
     std::string plain(cell);
     if (const auto comma = plain.find(','); comma != nowhere) {
       const std::string_view whole = trimmed(cell.substr(0, comma), "+-");
@@ -137,7 +132,10 @@ class TableReader {
   }
 
   std::string name_;
+  bool is_image_;
   Index line_number_ = 0;
+  std::size_t empty_rows_ = 0;
+  std::vector<std::string> names_;
   char separator_ = ' ';
   std::size_t columns_ = 0;
   std::vector<std::string_view> cells_;
@@ -188,6 +186,57 @@ class TextWriter final : public ImageWriter {
 
 }  // namespace
 
+std::string_view trimmed(std::string_view text, std::string_view padding) {
+  text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
+  return text.substr(0, text.find_last_not_of(padding) + 1);
+}
+
+void split(std::string_view line, char separator, std::vector<std::string_view>& cells) {
+  cells.clear();
+  bool quoted = false;
+  for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
+    if (i < line.size()) {
+      quoted ^= line[i] == '"';
+      if (quoted || !(line[i] == separator || (separator == ' ' && line[i] == '\t'))) continue;
+    }
+    if (separator != ' ' || i > start)
+      cells.push_back(trimmed(line.substr(start, i - start), " \t\""));
+    start = i + 1;
+  }
+}
+
+char separator_of(std::string_view line) {
+  if (line.find(';') != nowhere) return ';';
+  std::vector<std::string_view> cells;
+  const auto cleanly_splits = [&](char separator) {
+    split(line, separator, cells);
+    return cells.size() > 1 && std::ranges::none_of(cells, [](std::string_view cell) {
+             return cell.find_first_of(blanks) != nowhere;
+           });
+  };
+  return cleanly_splits(',') ? ',' : cleanly_splits('\t') ? '\t' : ' ';
+}
+
+bool is_missing(std::string_view cell) {
+  return cell == "NA" || cell == "N/A" || cell == "n/a" || cell == "#N/A";
+}
+
+bool looks_numeric(std::string_view cell) {
+  if (cell.empty()) return false;
+  return parse_number(cell) || is_missing(cell) ||
+         (cell.find_first_of("0123456789") < 2 &&
+          !std::isalpha(static_cast<unsigned char>(cell[0])));
+}
+
+std::string_view without_comment(std::string_view line) {
+  const auto start = line.find('#');
+  if (start == nowhere) return line;
+  for (const char* error : {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}) {
+    if (line.substr(start).starts_with(error)) return line;
+  }
+  return line.substr(0, start);
+}
+
 std::optional<double> parse_number(std::string_view text) {
   if (text.starts_with('+')) text.remove_prefix(1);
   double value = 0;
@@ -196,20 +245,20 @@ std::optional<double> parse_number(std::string_view text) {
   return value;
 }
 
-Array read_text(const Path& path) {
+TextTable read_text(const Path& path, TextKind kind) {
   std::string text = File(path, File::Mode::read).read_rest();
   if (text.find('\0') != nowhere) {
-    throw InputError(fmt::format(
-        "{} is not UTF-8 text. Save UTF-16 text as UTF-8; give a binary image the extension .fits "
-        "or .npy",
-        path.string()));
+    throw InputError(
+        fmt::format("{} is not UTF-8 text. Save UTF-16 text as UTF-8, unpack compressed text, and "
+                    "give a binary image the extension .fits or .npy",
+                    path.string()));
   }
   replace_all(text, "\uFEFF", "");
   replace_all(text, "\u00A0", " ");
   replace_all(text, "\u2212", "-");
   replace_all(text, "\r\n", "\n");
   std::ranges::replace(text, '\r', '\n');
-  TableReader reader(path);
+  TableReader reader(path, kind);
   for (std::size_t start = 0; start < text.size();) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
     reader.read_line(std::string_view(text).substr(start, end - start));

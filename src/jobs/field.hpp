@@ -1,11 +1,11 @@
 #pragma once
 
 #include "jobs/job.hpp"
-#include "skerry/field.hpp"
+#include "skerry/bands.hpp"
 
 namespace skerry::jobs {
 
-/// The options of the field commands, as users give them. docs/fields.md explains each.
+/// The options of the field and lensing commands, as users give them. The manual explains each.
 struct FieldRequest {
   Source data = {};
   Source noise_var = {};
@@ -34,6 +34,23 @@ struct FieldRequest {
   Index save_every = field::SampleOptions{}.save_every;
   std::uint64_t seed = field::SampleOptions{}.seed;
 
+  /// Further images, of other maps or of g2. Each list is empty or has an entry for each of them.
+  std::vector<Source> more_data = {};
+  std::vector<Source> more_noise = {};
+  std::vector<Source> more_masks = {};
+  Index bands = field::BandOptions{}.bands;
+  std::vector<double> edges = {};
+  bool shear = false;
+
+  Source catalogue = {};
+  std::vector<std::string> columns = {};
+  bool flip_g1 = false;
+  bool flip_g2 = false;
+  bool null_tests = true;
+  std::optional<Index> messenger_steps = {};
+  /// Lensing's default depends on whether it infers a spectrum.
+  std::optional<Index> lens_samples = {};
+
   /// With no output, the results are only returned.
   Path output = {};
   Path plot = {};
@@ -48,6 +65,13 @@ Report field_filter(const FieldRequest& request, const Execution& execution);
 /// Returns "mean" and "variance"; "trace" for the messenger; and "samples" if no file takes them.
 Report field_sample(const FieldRequest& request, const Execution& execution);
 
+/// Returns "mean", "variance" and "chains", and has the table of bands in its summary.
+Report field_spectrum(const FieldRequest& request, const Execution& execution);
+/// Returns an array for each image that it writes.
+Report lens_map(const FieldRequest& request, const Execution& execution);
+
+/// Maps simulated clusters from their noisy shear, with an inferred spectrum.
+Report lens_demo(const Path& folder, std::uint64_t seed, const Execution& execution);
 /// Simulates, filters and samples the problem of Jeffrey et al. (2018), and draws its figures.
 Report field_demo(const Path& folder, std::uint64_t seed, const Execution& execution);
 

@@ -15,10 +15,23 @@ Json describe(const Source& source) {
   return array.is_number() ? Json(array[0]) : Json("array of " + to_string(array.shape()));
 }
 
+Array read_spectrum_text(const Path& path) {
+  const auto [values, names] = io::read_text(path, io::TextKind::table);
+  const auto names_k = [](const std::string& name) {
+    return name == "k" || name == "K" || name == "l" || name == "L" || name == "ell";
+  };
+  if (std::ssize(names) == values.shape()[1] && !names_k(names[0]) &&
+      std::ranges::any_of(names, names_k)) {
+    throw InputError(fmt::format("{} has the columns {}, but k must come first", path.string(),
+                                 fmt::join(names, ", ")));
+  }
+  return values;
+}
+
 field::Spectrum spectrum_from(const FieldRequest& request) {
   const auto* path = std::get_if<Path>(&request.spectrum);
   const bool is_text = path && io::format_of(*path) == io::ImageFormat::text;
-  const Array table = is_text ? io::read_text(*path)
+  const Array table = is_text ? read_spectrum_text(*path)
                       : path  ? io::read_image(*path).values
                               : std::get<Array>(request.spectrum);
   const Shape& shape = table.shape();
@@ -50,13 +63,14 @@ field::Spectrum spectrum_from(const FieldRequest& request) {
 }
 
 /// The pixel size, whose unit is `none` if nothing gives one.
-std::optional<Length> pixel_size_of(const FieldRequest& request, const io::ImageHeader& header) {
+std::optional<Length> pixel_size_of(const FieldRequest& request, const io::ImageHeader& header,
+                                    bool needed) {
   if (request.pixel_size) {
     const Length size = parse_length("--pixel-size", *request.pixel_size);
     if (size.unit == Length::Unit::pixels) throw InputError("--pixel-size cannot be in pixels");
     return size;
   }
-  const bool needed = request.spectrum.index() != 0 || request.beam;
+
   if (!header.pixel_sides || !needed) return std::nullopt;
   const auto [width, height] = *header.pixel_sides;
   if (std::abs(width - height) > 0.01 * width) {
@@ -73,20 +87,25 @@ double beam_of(const std::string& text, const std::optional<Length>& pixel_size)
   if (beam.unit == Length::Unit::angle && !pixel_size) {
     throw InputError("--beam is an angle, but the image has no celestial WCS; give --pixel-size");
   }
+  if (beam.unit == Length::Unit::angle && pixel_size->unit == Length::Unit::none &&
+      pixel_size->value > 0.05) {
+    throw InputError("--beam is an angle, so give --pixel-size its unit too, such as 2arcmin");
+  }
   return beam.unit == Length::Unit::pixels && pixel_size ? beam.value * pixel_size->value
                                                          : beam.value;
 }
 
 }  // namespace
 
-FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution)
+FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution,
+                         bool uses_wavenumbers)
     : shape(request.shape) {
   if (choice_index("--device", request.device, std::array<std::string_view, 2>{"cpu", "cuda"}) !=
       0) {
     throw InputError("--device cuda is not available: this build has no CUDA back end");
   }
   bool described = false;
-  const auto load = [&](const char* name, const Source& source) -> Array {
+  const auto load = [&](const std::string& name, const Source& source) -> Array {
     if (source.index() == 0) return {};
     options[name] = describe(source);
     const auto* path = std::get_if<Path>(&source);
@@ -109,6 +128,18 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
   }
   model.mask = load("mask", request.mask);
   model.noise_var = load("noise_var", request.noise_var);
+  for (const auto* list : {&request.more_noise, &request.more_masks}) {
+    if (!list->empty() && list->size() != request.more_data.size()) {
+      throw InputError("give --noise-var and --mask once for all the images, or once for each");
+    }
+  }
+  for (std::size_t i = 0; i < request.more_data.size(); ++i) {
+    const auto next = [&](const char* name, const std::vector<Source>& list) {
+      return list.empty() ? Array() : load(fmt::format("{}_{}", name, i + 2), list[i]);
+    };
+    more.push_back({next("data", request.more_data), next("noise_var", request.more_noise),
+                    next("mask", request.more_masks)});
+  }
   model.response = load("response", request.response);
   const auto* mean_path = std::get_if<Path>(&request.mean);
   model.fit_mean = mean_path && *mean_path == "fit";
@@ -131,7 +162,9 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
     throw InputError(
         "--d-ell and --spectrum-column describe a --spectrum table, but there is none");
   }
-  const std::optional<Length> pixel_size = pixel_size_of(request, header);
+  const std::optional<Length> pixel_size =
+      pixel_size_of(request, header, uses_wavenumbers || model.spectrum || request.beam);
+  knows_pixel_size = pixel_size.has_value();
   if (pixel_size) model.pixel_size = pixel_size->value;
   if (pixel_size && !request.pixel_size) {
     execution.note(fmt::format("the WCS gives a pixel size of {:.6g} rad, so k is the multipole",
@@ -153,11 +186,26 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
   options["precision"] = request.precision;
 }
 
+std::vector<field::Channel> FieldInputs::channels() const {
+  std::vector<field::Channel> all = more;
+  all.insert(all.begin(), {data});
+  return all;
+}
+
+field::BandOptions FieldInputs::band_options(const FieldRequest& request, bool shear) {
+  options["bands"] = request.edges.empty() ? Json(request.bands) : Json(request.edges);
+  return {request.bands, request.edges, shear};
+}
+
 std::uint64_t FieldInputs::fingerprint() const {
   std::uint64_t hash = io::hash_of(std::as_bytes(std::span(shape)));
   for (const Array& image :
        {data, model.noise_var, model.power_map, model.mask, model.response, model.mean}) {
     hash = io::hash_of(image.bytes(), hash);
+  }
+  for (const field::Channel& channel : more) {
+    for (const Array& image : {channel.data, channel.noise_var, channel.mask})
+      hash = io::hash_of(image.bytes(), hash);
   }
   if (model.spectrum) {
     hash = io::hash_of(std::as_bytes(std::span(model.spectrum->k())), hash);

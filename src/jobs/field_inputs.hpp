@@ -6,13 +6,22 @@ namespace skerry::jobs {
 
 /// A request's inputs, read and converted.
 struct FieldInputs {
-  FieldInputs(const FieldRequest& request, const Execution& execution);
+  /// With `uses_wavenumbers`, a WCS gives the pixel size even if the model has no need of it.
+  FieldInputs(const FieldRequest& request, const Execution& execution,
+              bool uses_wavenumbers = false);
+
+  /// The data, and then the further images.
+  std::vector<field::Channel> channels() const;
+  /// The request's bands, which are noted among the options too.
+  field::BandOptions band_options(const FieldRequest& request, bool shear);
 
   /// A hash of every value in the data and the model.
   std::uint64_t fingerprint() const;
 
   Array data;
+  std::vector<field::Channel> more;
   Shape shape;
+  bool knows_pixel_size = false;
   field::Model model;
   /// Of the data's file, or in a simulation, of the first image file.
   io::ImageHeader header;

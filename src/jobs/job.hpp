@@ -22,7 +22,7 @@ using Source = std::variant<std::monostate, Path, Array>;
 /// A command-line word: a number if it reads as one, and else a file.
 Source source_from_text(const std::string& text);
 
-struct Report {
+struct Report {  // NOLINT(bugprone-exception-escape)
   Json summary;
   std::map<std::string, Array> arrays = {};
 };

@@ -13,9 +13,11 @@ class EveryInstructionSet : public testing::TestWithParam<std::string> {
   void TearDown() override { use_instruction_set(instruction_sets().front()); }
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define SKERRY_TEST_SUITE(Name)                                           \
   class Name : public EveryInstructionSet {};                             \
   INSTANTIATE_TEST_SUITE_P(, Name, testing::ValuesIn(instruction_sets()), \
                            [](const auto& target) { return target.param; })
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace skerry

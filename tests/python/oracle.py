@@ -92,3 +92,15 @@ class Case:
 
 def relative_error(result, expected):
     return np.linalg.norm(result - expected) / np.linalg.norm(expected - expected.mean())
+
+
+def shear_kernels(shape):
+    """The two responses of shear to convergence, and the wavenumber, for each mode."""
+    ky, kx = np.meshgrid(*(2 * np.pi * np.fft.fftfreq(n) for n in shape), indexing="ij")
+    square = np.maximum(kx**2 + ky**2, 1e-300)
+    signed = ~np.isclose(np.abs(kx), np.pi) & ~np.isclose(np.abs(ky), np.pi)
+    return (kx**2 - ky**2) / square, signed * 2 * kx * ky / square, np.sqrt(square)
+
+
+def shear_of(kappa):
+    return [np.fft.ifft2(np.fft.fft2(kappa) * d).real for d in shear_kernels(kappa.shape)[:2]]

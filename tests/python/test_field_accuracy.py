@@ -222,3 +222,36 @@ def test_the_papers_data_sets(public_data, index):
         errors = (posterior.mean - answer) ** 2 / exact.variance
         assert errors.mean() < 2 / min(400, posterior.effective_samples)
     assert chains.variance.mean() == pytest.approx(exact.variance.mean(), rel=0.05)
+
+
+@pytest.mark.parametrize("huge", [1e6, 1e8, 1e30])
+def test_a_small_patch_among_huge_variances_equals_a_mask(huge):
+    patch = np.zeros((256, 256), bool)
+    patch[10:30, 10:30] = True
+    data = field.simulate(patch.shape, noise_var=0.01, spectrum=SPECTRUM).data
+    masked = {"noise_var": 0.01, "mask": patch, "spectrum": SPECTRUM}
+    drowned = {"noise_var": np.where(patch, 0.01, huge), "spectrum": SPECTRUM}
+    assert relative_error(field.filter(data, **drowned), field.filter(data, **masked)) < 1e-2
+    variances = [field.sample(data, samples=8, **m).variance[patch] for m in (masked, drowned)]
+    assert variances[1] == pytest.approx(variances[0], rel=0.05)
+
+
+@pytest.mark.parametrize("tiny", [1e-5, 1e-14])
+def test_a_few_very_precise_pixels_keep_their_narrow_posterior(tiny):
+    noise = np.ones((48, 48))
+    noise[5::20, 7::20] = tiny
+    model = {"noise_var": noise, "spectrum": SPECTRUM}
+    data = field.simulate(noise.shape, **model).data
+    posterior = field.sample(data, samples=400, **model)
+    assert np.mean(posterior.variance[noise < 1]) / tiny == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("mean", [0, 1e5])
+def test_a_nearly_constant_result_meets_the_tolerance(mean):
+    table = [[1e-3, 1e3], [3, 3.7e-8]]
+    model = {"noise_var": 1, "spectrum": table, "boundary": "periodic", "mean": mean}
+    data = (mean + 1 + np.random.default_rng(0).normal(size=(32, 32))).astype(np.float32)
+    assert (
+        relative_error(field.filter(data, **model), field.filter(data, tolerance=1e-8, **model))
+        < 1e-4
+    )

@@ -141,6 +141,10 @@ def test_tables_as_people_save_them(program, text):
         (b"0.3 40\n1.2 2.5\n3", "line 3"),
         (b"0.3 40\n1.2 2.x5\n", "'2.x5'"),
         (b"0.3 4O\n1.2 2.5\n", "'4O'"),
+        (b"oops 40\n1.2 2.5\n3 1\n", "'oops'"),
+        (b"#DIV/0!,40\n1.2,2.5\n3,1\n", "#DIV/0!"),
+        (b"n/a,40\n1.2,2.5\n3,1\n", "row 1"),
+        (b"P,k\n40,0.3\n2.5,1.2\n", "k must come first"),
         (b"1\t1,000\n2\t2,500\n", "thousands"),
         ("0.3 40\n".encode("utf-16"), "UTF-16"),
     ],
@@ -148,6 +152,28 @@ def test_tables_as_people_save_them(program, text):
 def test_bad_tables_are_named(program, content, message):
     Path("spectrum.txt").write_bytes(content)
     assert message in program.fails("field filter data.npy", MODEL, "-o out.npy")
+
+
+@pytest.mark.parametrize("text", ["NA NA\n1 -2\nNA NA\n3 0\n", "nan,\n1,-2\n,\n3,0\n"])
+def test_missing_cells_keep_their_place(program, text):
+    Path("in.txt").write_text(text)
+    data = [[np.nan, np.nan], [1, -2], [np.nan, np.nan], [3, 0]]
+    assert np.array_equal(
+        filtered(program, "in.txt"), field.filter(data, noise_var=2, spectrum=SPECTRUM)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("1,2,\n4,5,\n", "empty row or column"),
+        (",\n1,2\n4,5\n", "empty row or column"),
+        (",0,1\n0,1.5,2\n1,3,4\n", "like a header"),
+    ],
+)
+def test_an_image_of_uncertain_shape_is_refused(program, text, message):
+    Path("in.csv").write_text(text)
+    assert message in program.fails("field filter in.csv", MODEL, "-o out.npy")
 
 
 def test_text_images_go_in_and_out(program):

@@ -147,6 +147,8 @@ def test_an_offset_needs_a_mean():
         ({"spectrum": np.ones((4, 3))}, "--spectrum-column"),
         ({"beam": "3arcmin"}, "give --pixel-size"),
         ({"beam": "3 parsecs"}, "--beam must be a number"),
+        ({"beam": "3arcmin", "pixel_size": 1}, "its unit too"),
+        ({"spectrum": [[0.4999, 1], [0.5, 1e6], [0.5001, 1], [9, 1]]}, "narrower"),
         ({"beam": -1}, "--beam must not be negative"),
         ({"pixel_size": 0}, "--pixel-size must be positive"),
         ({"tolerance": 0}, "--tolerance"),

@@ -105,7 +105,6 @@ def test_python_resumes_after_an_interrupt(tmp_path, method):
     def interrupt(stage, fraction):
         if stage == "sampling" and fraction > 0:
             raise KeyboardInterrupt
-        time.sleep(0.06)
 
     with pytest.raises(KeyboardInterrupt):
         field.sample(CASE.data, output=tmp_path / "out", progress=interrupt, **options)

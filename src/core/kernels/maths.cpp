@@ -148,6 +148,14 @@ class CpuMathsKernels final : public MathsKernels<T> {
     map_in_place(values, [](Vec<T> x) HWY_ATTR { return hn::Exp(Tag<T>(), x); });
   }
 
+  void sin(std::span<T> values) const override {
+    map_in_place(values, [](Vec<T> x) HWY_ATTR { return hn::Sin(Tag<T>(), x); });
+  }
+
+  void cos(std::span<T> values) const override {
+    map_in_place(values, [](Vec<T> x) HWY_ATTR { return hn::Cos(Tag<T>(), x); });
+  }
+
   void multiply_add(MatrixView<const T> a, MatrixView<const T> b, MatrixView<T> c) const override {
     constexpr Index vectors = width<T> == lanes ? 1 : 2;
     constexpr Index rows = 8 / vectors;

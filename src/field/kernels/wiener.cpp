@@ -85,6 +85,7 @@ class CpuWienerKernels final : public WienerKernels<T> {
     auto sum = splat<T>(0);
     auto squares = splat<T>(0);
     auto changes = splat<T>(0);
+    auto excess = splat<T>(0);
     for (Index row = rows.begin; row < rows.end; ++row) {
       const T* noise = arrays.noise.row(row);
       const T* direction = arrays.direction.row(row);
@@ -105,9 +106,10 @@ class CpuWienerKernels final : public WienerKernels<T> {
         sum = sum + s;
         squares = hn::MulAdd(s, s, squares);
         changes = hn::MulAdd(move, move, changes);
+        excess = hn::Max(excess, hn::NegMulAdd(variance, splat<T>(0.02 * 0.02), r * r));
       }
     }
-    return {total(sum), total(squares), total(changes)};
+    return {total(sum), total(squares), total(changes), total(excess)};
   }
 
   Sums inpaint(const WienerArrays<T>& arrays, const Grid<T>& smooth, Range rows) const override {

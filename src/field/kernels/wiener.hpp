@@ -31,7 +31,8 @@ class WienerKernels {
   virtual void subtract_simulation(const WienerArrays<T>& arrays, const Grid<T>& data,
                                    const Grid<T>& seen, const StreamKey& key, Range rows) const = 0;
   /// With work = B S Bᵀ p: residual -= alpha (work + noise p); signal += alpha change;
-  /// work = c residual. Returns the sums of signal, signal² and change².
+  /// work = c residual. Returns the sums of signal, signal² and change², and one
+  /// that is 0 only if every residual is within 2% of its pixel's noise.
   virtual Sums step(const WienerArrays<T>& arrays, const Grid<T>& change, double alpha,
                     Range rows) const = 0;
   /// work = t, on rows of the preconditioner's grid. Returns t² over the image, and h (r - u).

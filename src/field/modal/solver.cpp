@@ -1,0 +1,215 @@
+#include "field/modal/solver.hpp"
+
+#include "field/kernels/messenger.hpp"
+#include "field/purposes.hpp"
+
+namespace skerry::field {
+
+template <class T>
+ModalFactors<T>::ModalFactors(const ModalSystem<T>& system) {
+  for (std::size_t row = 0; row < system.maps.size(); ++row) {
+    prior.emplace_back(system.entries());
+    scale.emplace_back(system.entries());
+    for (std::size_t column = 0; column < system.maps.size(); ++column)
+      mixing.emplace_back(system.entries());
+  }
+}
+
+template <class T>
+ModalSolver<T>::ModalSolver(const ModalSystem<T>& system, const ModalFactors<T>& factors,
+                            bool whole_grid, SolveLimits limits, Team& team)
+    : system_(system),
+      factors_(factors),
+      limits_(std::move(limits)),
+      team_(team),
+      maps_(std::ssize(system.maps)),
+      length_(system.line_length()),
+      work_(system, whole_grid, team),
+      solution_(work_.blank_modes()),
+      residual_(work_.blank_modes()),
+      direction_(work_.blank_modes()) {
+  while (std::ssize(product_) < team.size()) product_.emplace_back(maps_ * length_);
+}
+
+template <class T>
+ModalLine<T> ModalSolver<T>::line_of(Index map, Index group) const {
+  return {work_.line(solution_, map, group),
+          work_.line(residual_, map, group),
+          work_.line(direction_, map, group),
+          work_.entries(factors_.prior[map], group),
+          work_.entries(factors_.scale[map], group),
+          system_.plan.group(group),
+          length_};
+}
+
+template <class T>
+const Pack<T>* ModalSolver<T>::mix(const Modes<T>& modes, Index map, Index group,
+                                   int worker) const {
+  Pack<T>* mixed = work_.spare(map, worker);
+  for (Index column = 0; column < maps_; ++column) {
+    kernels_.multiply(work_.line(modes, column, group),
+                      work_.entries(factors_.mixing[map * maps_ + column], group), 1, column > 0,
+                      length_, mixed);
+  }
+  return mixed;
+}
+
+template <class T>
+void ModalSolver<T>::gather_product(Index group, int worker) {
+  for (Index map = 0; map < maps_; ++map) {
+    Pack<T>* gathered = work_.spare(map, worker);
+    work_.gather(gathered, map, group, worker);
+    for (Index column = 0; column < maps_; ++column) {
+      kernels_.multiply(gathered, work_.entries(factors_.mixing[map * maps_ + column], group), 1,
+                        map > 0, length_, &product_[worker][column * length_]);
+    }
+  }
+}
+
+template <class T>
+void ModalSolver<T>::add_noise(const StreamKey& key, Index map, Index group, const T* variances,
+                               Pack<T>* line, int worker) const {
+  Pack<T>* noise = work_.spare(map, worker);
+  system_.plan.white_noise(NormalStream(key, group * maps_ + map), group, noise);
+  for (Index i = 0; variances && i < length_; ++i) {
+    for (Index lane = 0; lane < lanes; ++lane) {
+      const T amplitude = std::sqrt(variances[i * lanes + lane]);
+      noise[i].re[lane] *= amplitude;
+      noise[i].im[lane] *= amplitude;
+    }
+  }
+  kernels_.multiply(noise, nullptr, std::sqrt(0.5), true, length_, line);
+}
+
+template <class T>
+Index ModalSolver<T>::solve(const StreamKey* key) {
+  const Index rows = system_.plan.layout().rows();
+  work_.through_pixels(false, [&](const auto& image, Pack<T>* strip, Index offset, Index block) {
+    std::optional<NormalStream> normals;
+    if (key) normals.emplace(key->with_purpose(purpose::pixel_noise), block);
+    kernels_.weigh_data(strip, &image.weights[offset], &image.data[offset], rows,
+                        normals ? &*normals : nullptr);
+    return 0.0;
+  });
+  sums_ = team_.sum(system_.plan.groups(), [&](Index group, int worker) {
+    gather_product(group, worker);
+    Sums sums{};
+    for (Index map = 0; map < maps_; ++map) {
+      const ModalLine<T> line = line_of(map, group);
+      std::copy_n(&product_[worker][map * length_], length_, line.residual);
+      std::fill_n(line.solution, length_, Pack<T>{});
+      if (key)
+        add_noise(key->with_purpose(purpose::prior_modes), map, group, line.prior, line.residual,
+                  worker);
+      add_to(sums, kernels_.step(line, line.residual, 0));
+    }
+    return sums;
+  });
+  // z has about unit posterior variance, so a draw's residual must be small against that too.
+  largest_residual_ =
+      key ? 1e-5 * static_cast<double>(maps_ * system_.plan.grid().size()) : HUGE_VAL;
+  estimate_.restart();
+  if (const auto iterations = conjugate_gradient(*this, limits_.iterations())) return *iterations;
+  limits_.fail(error_, dtype_of<T>);
+}
+
+template <class T>
+bool ModalSolver<T>::converged() {
+  const double absolute = estimate_(std::sqrt(sums_[1]), 1);
+  error_ = absolute == 0 ? 0 : absolute / std::sqrt(sums_[2]);
+  limits_.report(error_);
+  return error_ <= limits_.tolerance && (sums_[0] <= largest_residual_ || absolute == 0);
+}
+
+template <class T>
+double ModalSolver<T>::search(double beta) {
+  const Sums prior = team_.sum(system_.plan.groups(), [&](Index group, int worker) {
+    double energy = 0;
+    for (Index map = 0; map < maps_; ++map) energy += kernels_.turn(line_of(map, group), beta);
+    for (Index map = 0; map < maps_; ++map)
+      work_.scatter(mix(direction_, map, group, worker), map, group, worker);
+    return Sums{energy};
+  });
+  return prior[0] +
+         work_.through_pixels(true, [&](const auto& image, Pack<T>* strip, Index offset, Index) {
+           return kernels_.weigh(strip, &image.weights[offset], system_.plan.layout().rows());
+         });
+}
+
+template <class T>
+void ModalSolver<T>::step(double alpha) {
+  sums_ = team_.sum(system_.plan.groups(), [&](Index group, int worker) {
+    gather_product(group, worker);
+    Sums sums{};
+    for (Index map = 0; map < maps_; ++map) {
+      add_to(sums, kernels_.step(line_of(map, group), &product_[worker][map * length_], alpha));
+    }
+    return sums;
+  });
+  estimate_.add_move(alpha * std::sqrt(sums_[3]));
+}
+
+template <class T>
+const Modes<T>& ModalSolver<T>::send_messenger(const StreamKey* key) {
+  team_.for_each(system_.plan.groups(), [&](Index group, int worker) {
+    for (Index map = 0; map < maps_; ++map)
+      work_.scatter(mix(solution_, map, group, worker), map, group, worker);
+  });
+  work_.through_pixels(true, [&](const auto& image, Pack<T>* strip, Index offset, Index block) {
+    std::optional<NormalStream> normals;
+    if (key) normals.emplace(key->with_purpose(purpose::pixel_noise), block);
+    MessengerKernels<T>::get().update_pixels(strip, &image.weights[offset], &image.data[offset],
+                                             system_.plan.layout().rows(), 1,
+                                             normals ? &*normals : nullptr);
+    return 0.0;
+  });
+  team_.for_each(system_.plan.groups(), [&](Index group, int worker) {
+    for (Index map = 0; map < maps_; ++map)
+      work_.gather(work_.line(residual_, map, group), map, group, worker);
+  });
+  return residual_;
+}
+
+// z = Gᵀ Rᵀ t + white noise
+template <class T>
+void ModalSolver<T>::receive_messenger(const StreamKey* key) {
+  team_.for_each(system_.plan.groups(), [&](Index group, int worker) {
+    for (Index column = 0; column < maps_; ++column) {
+      Pack<T>* line = work_.line(solution_, column, group);
+      for (Index map = 0; map < maps_; ++map) {
+        kernels_.multiply(work_.line(residual_, map, group),
+                          work_.entries(factors_.mixing[map * maps_ + column], group), 1, map > 0,
+                          length_, line);
+      }
+      if (key)
+        add_noise(key->with_purpose(purpose::mode_noise), column, group, nullptr, line, worker);
+    }
+  });
+}
+
+template <class T>
+void ModalSolver<T>::signal(Index map, const Grid<T>& image) {
+  work_.synthesise([&](Index group, int worker) { return mix(solution_, map, group, worker); },
+                   image);
+}
+
+template <class T>
+void ModalSolver<T>::adjoint_of_data(const Grid<T>& image) {
+  work_.through_pixels(false, [&](const auto& channel, Pack<T>* strip, Index offset, Index) {
+    std::copy_n(&channel.data[offset], system_.plan.layout().rows(), strip);
+    return 0.0;
+  });
+  work_.synthesise(
+      [&](Index group, int worker) {
+        work_.gather(work_.spare(0, worker), 0, group, worker);
+        return work_.spare(0, worker);
+      },
+      image);
+}
+
+template struct ModalFactors<float>;
+template struct ModalFactors<double>;
+template class ModalSolver<float>;
+template class ModalSolver<double>;
+
+}  // namespace skerry::field
