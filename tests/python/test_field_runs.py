@@ -3,6 +3,7 @@
 import json
 import signal
 import subprocess
+import tarfile
 import time
 from pathlib import Path
 
@@ -166,3 +167,18 @@ def test_more_samples_extend_chains_that_had_not_converged(program):
     assert program(command, "--samples 9000 -o out")["resumed"] == 41
     program(command, "--samples 9000 -o whole")
     assert Path("out/mean.npy").read_bytes() == Path("whole/mean.npy").read_bytes()
+
+
+@pytest.mark.parametrize("method", ["exact", "messenger"])
+def test_a_stored_checkpoint_of_version_1_still_resumes(program, method):
+    Path("data.txt").write_text("1 -2 3\nnan 0.5 -1\n")
+    Path("spectrum.txt").write_text("1 4\n3 1\n")
+    model = "--noise-var 1 --spectrum spectrum.txt --boundary periodic"
+    command = f"field sample data.txt {model} --method {method}"
+    with tarfile.open(Path(__file__).parent / "stored" / "checkpoints_1.tar.xz") as archive:
+        for member in archive:
+            Path(member.name).parent.mkdir()
+            Path(member.name).write_bytes(archive.extractfile(member).read())
+    assert program(command, "--samples 20000 -o out")["resumed"] > 0
+    program(command, "--samples 20000 -o whole")
+    assert np.load("out/variance.npy") == pytest.approx(np.load("whole/variance.npy"), rel=1e-4)

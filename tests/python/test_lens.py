@@ -127,7 +127,8 @@ def test_a_point_mass_is_a_peak_at_its_own_position(program, ra, dec):
     assert header["CDELT1"] < 0
     assert WCS(header).pixel_to_world(x, y).separation(mass).deg < header["CDELT2"]
     assert kappa.max() > 0.2
-    assert np.sum(fits.getdata("out/kappa_b.fits") ** 2) < 0.05 * np.sum(kappa**2)
+    e_modes, b_modes = (gaussian_filter(m, 1.5) for m in (kappa, fits.getdata("out/ks_b.fits")))
+    assert np.abs(b_modes).max() < 0.05 * e_modes.max()
     counts, noise = fits.getdata("out/counts.fits"), fits.getdata("out/noise_var.fits")
     assert counts.sum() == len(table)
     assert np.nanmedian(noise * counts) == pytest.approx(1e-4, rel=0.15)

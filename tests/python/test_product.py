@@ -18,7 +18,13 @@ def run(*command, **options):
 
 
 @pytest.mark.parametrize(
-    ("page", "heading"), [("README.md", "Use"), ("docs/fields.md", "A worked example")]
+    ("page", "heading"),
+    [
+        ("README.md", "Use"),
+        ("docs/fields.md", "A worked example"),
+        ("docs/cosmology.md", "From a catalogue to a map with error bars"),
+        ("docs/cosmology.md", "Inferring the spectrum"),
+    ],
 )
 def test_the_documented_examples_run(program, page, heading):
     section = (ROOT / page).read_text().split(f"\n## {heading}\n")[1].split("\n## ")[0]
