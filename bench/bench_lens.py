@@ -93,7 +93,7 @@ def gibbs_steps_per_sample(problem: Problem, edges: NDArray[Any], steps: int) ->
 
 def spectrum() -> Iterator[Result]:
     problem = Problem((128, 128))
-    model = problem.model | {"spectrum": None, "samples": 1000}
+    model: dict[str, Any] = problem.model | {"spectrum": None, "samples": 1000}
     bands = skerry.field.spectrum(problem.data, **model).bands
     seconds = best_times(lambda: skerry.field.spectrum(problem.data, **model), rounds=2)[0]
     ours = seconds / bands["effective_samples"].min()
