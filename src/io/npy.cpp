@@ -1,12 +1,14 @@
+#include "io/npy.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>
 #include <charconv>
-#include <cmath>
 #include <cstring>
 
 #include "core/memory.hpp"
+#include "core/small_float.hpp"
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
 
@@ -17,15 +19,6 @@ static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
 
-struct Layout {
-  Index offset;
-  Shape shape;
-  /// Such as "f4".
-  std::string type;
-  bool swapped;
-  bool fortran_order;
-};
-
 /// What follows a key of the header's dictionary, up to one of `ends`.
 std::string_view value_of(std::string_view header, std::string_view key, std::string_view ends) {
   const auto colon = header.find(':', std::min(header.find(key), header.size()));
@@ -34,51 +27,9 @@ std::string_view value_of(std::string_view header, std::string_view key, std::st
   return header.substr(start, header.find_first_of(ends, start) - start);
 }
 
-Layout read_layout(const File& file) {
-  const auto damaged = [&] {
-    return InputError(fmt::format("{} is not a .npy file, or is damaged", file.path().string()));
-  };
-  char start[12];
-  file.read(0, std::as_writable_bytes(std::span(start)));
-  if (std::string_view(start, magic.size()) != magic) throw damaged();
-  std::uint32_t length = 0;
-  const Index length_bytes = start[6] == 1 ? 2 : 4;
-  std::memcpy(&length, start + 8, length_bytes);
-  if (length > 1 << 20) throw damaged();
-  std::string header(length, ' ');
-  file.read(8 + length_bytes, std::as_writable_bytes(std::span(header)));
-
-  const std::string_view type = value_of(header, "descr", "'\"");
-  if (type.empty()) throw damaged();
-  Layout layout = {8 + length_bytes + length,
-                   {},
-                   std::string(type.substr(1)),
-                   type[0] == '>',
-                   value_of(header, "fortran_order", ",}").starts_with("True")};
-  for (std::string_view rest = value_of(header, "shape", ")"); !rest.empty();) {
-    const auto [end, error] =
-        std::from_chars(rest.begin(), rest.end(), layout.shape.emplace_back());
-    if (error != std::errc()) throw damaged();
-    rest.remove_prefix(std::min(rest.find_first_not_of("L, ", end - rest.begin()), rest.size()));
-  }
-  return layout;
-}
-
-struct Half {
-  std::uint16_t bits;
-
-  explicit operator double() const {
-    const int exponent = bits >> 10 & 31;
-    const int fraction = bits & 1023;
-    const double size = exponent == 31 ? (fraction == 0 ? HUGE_VAL : NAN)
-                                       : std::ldexp(fraction + (exponent > 0 ? 1024 : 0),
-                                                    std::max(exponent, 1) - 25);
-    return bits >> 15 ? -size : size;
-  }
-};
-
 template <class Stored>
-Array read_values(const File& file, const Layout& layout) {
+Array read_values(const File& file, const NpyLayout& layout) {
+  using Widened = std::conditional_t<std::is_arithmetic_v<Stored>, double, float>;
   constexpr Index item = sizeof(Stored);
   const Index count = element_count(layout.shape);
   if (file.size() < layout.offset + count * item) {
@@ -101,7 +52,7 @@ Array read_values(const File& file, const Layout& layout) {
     file.read(layout.offset + first * item, bytes);
     for (auto at = bytes.begin(); layout.swapped && at != bytes.end(); at += item)
       std::reverse(at, at + item);
-    for (std::size_t i = 0; i < length; ++i) values[i] = static_cast<double>(stored[i]);
+    for (std::size_t i = 0; i < length; ++i) values[i] = static_cast<Widened>(stored[i]);
     result.write(first, std::span(values).first(length));
   }
   return result;
@@ -154,17 +105,47 @@ class NpyWriter final : public ImageWriter {
 
 }  // namespace
 
+NpyLayout read_npy_layout(const File& file) {
+  const auto damaged = [&] {
+    return InputError(fmt::format("{} is not a .npy file, or is damaged", file.path().string()));
+  };
+  char start[12];
+  file.read(0, std::as_writable_bytes(std::span(start)));
+  if (std::string_view(start, magic.size()) != magic) throw damaged();
+  std::uint32_t length = 0;
+  const Index length_bytes = start[6] == 1 ? 2 : 4;
+  std::memcpy(&length, start + 8, length_bytes);
+  if (length > 1 << 20) throw damaged();
+  std::string header(length, ' ');
+  file.read(8 + length_bytes, std::as_writable_bytes(std::span(header)));
+
+  const std::string_view type = value_of(header, "descr", "'\"");
+  if (type.empty()) throw damaged();
+  NpyLayout layout = {8 + length_bytes + length,
+                      {},
+                      std::string(type.substr(1)),
+                      type[0] == '>',
+                      value_of(header, "fortran_order", ",}").starts_with("True")};
+  for (std::string_view rest = value_of(header, "shape", ")"); !rest.empty();) {
+    const auto [end, error] =
+        std::from_chars(rest.begin(), rest.end(), layout.shape.emplace_back());
+    if (error != std::errc()) throw damaged();
+    rest.remove_prefix(std::min(rest.find_first_not_of("L, ", end - rest.begin()), rest.size()));
+  }
+  return layout;
+}
+
 Array read_npy(const Path& path) {
-  using Reader = Array (*)(const File&, const Layout&);
+  using Reader = Array (*)(const File&, const NpyLayout&);
   constexpr std::pair<std::string_view, Reader> readers[] = {
-      {"f2", read_values<Half>},         {"f4", read_values<float>},
+      {"f2", read_values<Float16>},      {"f4", read_values<float>},
       {"f8", read_values<double>},       {"b1", read_values<std::uint8_t>},
       {"i1", read_values<std::int8_t>},  {"u1", read_values<std::uint8_t>},
       {"i2", read_values<std::int16_t>}, {"u2", read_values<std::uint16_t>},
       {"i4", read_values<std::int32_t>}, {"u4", read_values<std::uint32_t>},
       {"i8", read_values<std::int64_t>}, {"u8", read_values<std::uint64_t>}};
   const File file(path, File::Mode::read);
-  const Layout layout = read_layout(file);
+  const NpyLayout layout = read_npy_layout(file);
   for (const auto& [type, reader] : readers) {
     if (type != layout.type) continue;
     Array values = reader(file, layout);

@@ -16,20 +16,23 @@ constexpr int panel_height = 620;
 constexpr const char* colour_map =
     "{x440154}{x472D7B}{x3B528B}{x2C728E}{x21918C}{x28AE80}{x5EC962}{xADDC30}{xFDE725}";
 /// The colours of Okabe & Ito, which colour-blind readers can tell apart.
-constexpr const char* line_colours[] = {"{x0072B2}", "{xE69F00}", "{x009E73}", "{xCC79A7}"};
+constexpr const char* line_colours[] = {"{x0072B2}", "{xE69F00}", "{x009E73}", "{xCC79A7}",
+                                        "{x56B4E9}", "{xD55E00}", "{x000000}"};
 
 /// The values less an offset and over a power of ten, so that tick labels are short and distinct.
 struct Scaled {
   mglData values;
+  mglData errors;
   double low = HUGE_VAL;
   double high = -HUGE_VAL;
   /// Tells the reader of both.
   std::string title_suffix;
 
   explicit Scaled(const Panel& panel) : values(panel.columns, panel.rows) {
-    for (const double value : panel.values) {
-      low = std::fmin(low, value);
-      high = std::fmax(high, value);
+    for (std::size_t i = 0; i < panel.values.size(); ++i) {
+      const double error = panel.errors.empty() ? 0 : panel.errors[i];
+      low = std::fmin(low, panel.values[i] - error);
+      high = std::fmax(high, panel.values[i] + error);
     }
     if (low > high) low = high = 0;
     double offset = 0;
@@ -47,6 +50,10 @@ struct Scaled {
     }
     const auto convert = [&](double value) { return (value - offset) * scale; };
     std::ranges::transform(panel.values, values.a, convert);
+    if (!panel.errors.empty()) {
+      errors.Set(panel.errors.data(), panel.columns, panel.rows);
+      errors *= scale;
+    }
     const double margin = high > low ? 0 : 0.5;
     low = convert(low) - margin;
     high = convert(high) + margin;
@@ -73,12 +80,44 @@ void draw_map(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
   graph.SetRotatedText(false);
 }
 
-void draw_lines(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
-  const double margin = 0.05 * (scaled.high - scaled.low);
-  graph.SetRanges(0, std::max(1.0, panel.width - 1), scaled.low - margin, scaled.high + margin);
-  for (long row = 0; row < panel.rows; ++row) {
-    graph.Plot(scaled.values.SubData(-1, row), line_colours[row % std::size(line_colours)]);
+std::string as_typed(std::string_view text) {
+  constexpr std::size_t longest = 32;
+  std::string escaped;
+  for (const char c : text.substr(0, longest)) {
+    if (std::string_view("\\{}_^@#").find(c) != std::string_view::npos) escaped += '\\';
+    escaped += static_cast<unsigned char>(c) < ' ' ? ' ' : c;
   }
+  return escaped;
+}
+
+void draw_lines(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
+  mglData x(panel.columns);
+  x.Fill(0, std::max(1.0, panel.width - 1));
+  if (!panel.x.empty()) x.Set(panel.x.data(), panel.columns);
+  const double margin = 0.05 * (scaled.high - scaled.low);
+  const double bottom = scaled.low - margin;
+  const double top = scaled.high + margin;
+  graph.SetRanges(x.Minimal(), x.Maximal() > x.Minimal() ? x.Maximal() : x.Minimal() + 1, bottom,
+                  top);
+  if (panel.log_x) graph.SetFunc("lg(x)", "");
+  const auto named = static_cast<long>(panel.legend.size());
+  const auto colour = [&](long row) {
+    return named > 0 && row >= named ? "{xBBBBBB}" : line_colours[row % std::size(line_colours)];
+  };
+  for (long row = panel.rows - 1; row >= 0; --row) {
+    const mglData line = scaled.values.SubData(-1, row);
+    if (!panel.errors.empty()) {
+      const mglData error = scaled.errors.SubData(-1, row);
+      graph.Region(x, line - error, line + error, "{xCCE3F0}");
+    }
+    graph.Plot(x, line, colour(row));
+  }
+  for (const double mark : panel.marks) graph.Line({mark, bottom}, {mark, top}, "h;", 50);
+  if (named == 0) return;
+  graph.ClearLegend();
+  for (long row = 0; row < named; ++row)
+    graph.AddLegend(as_typed(panel.legend[row]).c_str(), colour(row));
+  graph.Legend(1, 1, "", "size -0.7");
 }
 
 /// In pixels of the figure.
@@ -158,6 +197,7 @@ void skerry_draw(const std::vector<skerry::plot::Panel>& panels, const std::stri
     (panel.is_map ? draw_map : draw_lines)(graph, panel, scaled);
     graph.Axis("xy");
     graph.Box();
+    graph.SetFunc("", "");
     write_labels(graph, panel, panel.title + scaled.title_suffix, {left, bottom, width, height});
   }
   encode(graph, comment, png);

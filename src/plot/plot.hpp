@@ -19,6 +19,16 @@ struct Panel {
   std::int64_t columns = 0;
   /// NaN is left blank.
   std::vector<double> values = {};
+
+  /// For lines: where each column lies, if not at 0, 1, 2 and so on.
+  std::vector<double> x = {};
+  bool log_x = false;
+  /// The half-width of a band around each value.
+  std::vector<double> errors = {};
+  /// Places along x for dashed lines.
+  std::vector<double> marks = {};
+  /// Names of the first rows; the others are then grey. They are shown as typed, never as markup.
+  std::vector<std::string> legend = {};
 };
 
 }  // namespace skerry::plot

@@ -1,0 +1,212 @@
+"""Regression against the fastest peer that reaches the same verified gap, on one thread.
+
+Times are processor time. SKERRY_PEERS, a list with commas, narrows the peers that are tried.
+"""
+
+import json
+import math
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import scipy.sparse
+
+from harness import BUILD, PROGRAM, Result, duration, peak_bytes, run_json
+from regress_peers import GAP, Array, Job
+from skerry import regress
+
+PEERS = os.environ.get("SKERRY_PEERS", "adelie,scikit-learn,celer,glmnet,skglm").split(",")
+# adelie needs an older NumPy than the tests use.
+ADELIE = BUILD / "venv-adelie"
+
+
+def job_for(x: Array, y: Array, l1_ratio: float, end: float) -> Job:
+    if not scipy.sparse.issparse(x):
+        x = np.asfortranarray((x - x.mean(0)) / x.std(0))
+    y = (y - y.mean()) / y.std()
+    largest = abs(x.T @ y).max() / len(y) / l1_ratio
+    return Job(x, y, largest * np.geomspace(1, end, 100), l1_ratio)
+
+
+def planted(x: Array, l1_ratio: float, end: float) -> Job:
+    """50 true coefficients, and a signal-to-noise ratio of 3."""
+    rng = np.random.default_rng(1)
+    signal = x[:, rng.choice(x.shape[1], 50, replace=False)] @ rng.standard_normal(50)
+    noise = rng.standard_normal(len(signal)) * signal.std() / 3**0.5
+    return job_for(x, signal + noise, l1_ratio, end)
+
+
+def synthetic(rows: int, columns: int, l1_ratio: float = 1) -> Job:
+    """AR(1) columns with a correlation of 0.5."""
+    x = np.random.default_rng(0).standard_normal((columns, rows))
+    for j in range(1, columns):
+        x[j] = 0.5 * x[j - 1] + 0.75**0.5 * x[j]
+    return planted(x.T, l1_ratio, 1e-3 if rows > columns else 1e-2)
+
+
+def least_time(task: Callable[[], object]) -> float:
+    times: list[float] = []
+    while len(times) < 2 or sum(times) < 0.5:
+        start = time.process_time()
+        task()
+        times.append(time.process_time() - start)
+    return min(times)
+
+
+def options_for(job: Job) -> regress.Options:
+    return {"model": "elastic-net", "l1_ratio": job.l1_ratio, "lambdas": job.lambdas, "standardize": False, "intercept": False, "threads": 1}
+
+
+def our_time(job: Job) -> float:
+    fit = regress.fit(job.x, job.y, **options_for(job))
+    if job.gap(fit.coefficients) > GAP:
+        raise AssertionError("the fit does not meet the gap")
+    return least_time(lambda: regress.fit(job.x, job.y, **options_for(job)))
+
+
+def interpreter(peer: str) -> str:
+    if peer != "adelie":
+        return sys.executable
+    if not (ADELIE / "bin" / "python").exists():
+        subprocess.run([sys.executable, "-m", "venv", ADELIE], check=True)
+        subprocess.run([ADELIE / "bin" / "pip", "install", "-q", "adelie==1.1.52"], check=True)
+    return str(ADELIE / "bin" / "python")
+
+
+def fastest(job: Job, peers: list[str] = PEERS) -> tuple[str, float]:
+    """A peer is stopped once it is slower than the best so far, or takes two minutes."""
+    best, least = "none finished", math.inf
+    with tempfile.TemporaryDirectory() as folder:
+        job.save(Path(folder))
+        for peer in peers:
+            script = str(Path(__file__).with_name("regress_peers.py"))
+            command = [interpreter(peer), script, peer, folder, str(min(least, 120))]
+            output = subprocess.run(command, capture_output=True, text=True)
+            last_words = output.stdout.strip() or output.stderr.strip()[-100:] or "stopped"
+            print(f"  {peer}: {last_words}", file=sys.stderr)
+            if output.stdout and (seconds := json.loads(output.stdout)["seconds"]) < least:
+                best, least = peer, seconds
+    return best, least
+
+
+def against(name: str, ours: float, peer: tuple[str, float], target: float) -> Result:
+    detail = f"{duration(ours)} against {duration(peer[1])}"
+    return Result(f"regress {name}", peer[0], peer[1] / ours, target, detail)
+
+
+def path(name: str, job: Job) -> Iterator[Result]:
+    ours = our_time(job)
+    yield against(name, ours, fastest(job), 3)
+    yield against(f"{name}, loose peer", ours, fastest(job, ["glmnet-default"]), 1)
+
+
+def wide_lasso() -> Iterator[Result]:
+    return path("wide lasso", synthetic(500, 20000))
+
+
+def wide_net() -> Iterator[Result]:
+    return path("wide elastic net", synthetic(500, 20000, 0.5))
+
+
+def square_lasso() -> Iterator[Result]:
+    return path("square lasso", synthetic(5000, 5000))
+
+
+def square_net() -> Iterator[Result]:
+    return path("square elastic net", synthetic(5000, 5000, 0.5))
+
+
+def training_part(job: Job) -> Job:
+    kept = np.arange(len(job.y)) % 10 > 0
+    return replace(job, x=np.asfortranarray(job.x[kept]), y=job.y[kept])
+
+
+def peer_validation(job: Job) -> tuple[str, float]:
+    """The peers' cross-validation is one path on all rows and ten on nine tenths. One of the ten
+    is timed, and their copying and scoring are left out."""
+    peer, whole = fastest(job)
+    return peer, whole + 10 * fastest(training_part(job), [peer])[1]
+
+
+def tall() -> Iterator[Result]:
+    job = synthetic(100000, 500)
+    ours, gram = our_time(job), least_time(lambda: job.x.T @ job.x)
+    yield against("tall lasso", ours, fastest(job), 1)
+    detail = f"{duration(ours)} against {duration(gram)}"
+    yield Result("regress tall lasso over Gram", "OpenBLAS dsyrk", ours / gram, 1.15, detail, True)
+
+
+def validation() -> Iterator[Result]:
+    for name, job, target in (("tall", synthetic(100000, 500), 10), ("wide", synthetic(500, 20000), 3)):
+        ours = least_time(lambda: regress.cv(job.x, job.y, **options_for(job)))  # noqa: B023
+        yield against(f"{name} cross-validation", ours, peer_validation(job), target)
+
+
+def adaptive() -> Iterator[Result]:
+    """Peers cannot weight the L1 term alone, so they get columns divided by the weights."""
+    job = synthetic(500, 20000, 0.5)
+    options = options_for(job)
+    options.update({"model": "adaptive-elastic-net", "lambdas": None})
+    ours = least_time(lambda: regress.cv(job.x, job.y, **options))
+    fit = regress.cv(job.x, job.y, **options)
+    peer, first = peer_validation(job)
+    _, second = peer_validation(replace(job, x=job.x / fit.adaptive_weights, lambdas=fit.lambdas))
+    yield against("adaptive net cross-validation", ours, (peer, first + second), 5)
+
+
+def sparse() -> Iterator[Result]:
+    rng = np.random.default_rng(0)
+    x = scipy.sparse.random(50000, 200000, 1e-3, "csc", None, rng, rng.standard_normal)
+    job = planted(x * 1000**0.5, 1, 1e-2)
+    yield against("sparse lasso", our_time(job), fastest(job), 2)
+
+
+def real_data() -> Iterator[Result]:
+    if "SKERRY_TEST_DATA" not in os.environ:
+        print("regress.real_data needs SKERRY_TEST_DATA", file=sys.stderr)
+        return
+    for name, end in (("riboflavin", 1e-2), ("diabetes", 1e-4)):
+        file = Path(os.environ["SKERRY_TEST_DATA"], "regress", f"{name}.csv")
+        table = np.loadtxt(file, delimiter=",", skiprows=1)
+        job = job_for(table[:, 1:], table[:, 0], 1, end)
+        yield against(name, our_time(job), fastest(job), 2)
+
+
+def memory() -> Iterator[Result]:
+    for name, shape in (("tall", (100000, 500)), ("wide", (500, 20000)), ("square", (5000, 5000))):
+        job = synthetic(*shape)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(x := Path(folder, "x.npy"), job.x)
+            np.save(y := Path(folder, "y.npy"), job.y)
+            grid = f"--lambda-min-ratio={job.lambdas[-1] / job.lambdas[0]}"
+            peak = peak_bytes(PROGRAM, "regress", "fit", x, "--target", y, grid, "-o", Path(folder, "out"))
+            model = json.loads(Path(folder, "out", "model.json").read_text())
+        used = len({j for point in model["coefficients"] for j in point["indices"]})
+        allowed = 1.6 * job.x.nbytes + 8 * used**2
+        detail = f"{peak / 1e6:.0f} MB against {allowed / 1e6:.0f} MB"
+        yield Result(f"regress {name} memory", "allowance", peak / allowed, 1, detail, True)
+
+
+def jacobi() -> Iterator[Result]:
+    for storage in ("f32", "f16", "bf16", "f8"):
+        times = run_json(BUILD / "bench" / "jacobi_step", 30000, storage, 1)
+        detail = f"{times['bytes'] / times['step'] / 1e9:.1f} GB/s"
+        target = None if storage == "f8" else 0.85
+        yield Result(f"regress Jacobi step, {storage}", "plain read", times["read"] / times["step"], target, detail)
+
+
+def paper_case() -> Iterator[Result]:
+    """Needs 12 GB of memory. The paper stored the full matrix in float32."""
+    times = run_json(BUILD / "bench" / "jacobi_step", 107520, "f16", 2)
+    rate = 107520**2 / times["step"]
+    detail = f"{rate:.3g} coefficients a second, against 3.2e10 (4.25e9 for one)"
+    yield Result("regress Jacobi step, 107520^2", "eight FPGAs", rate / 32e9, 1, detail)
+
+
+BENCHMARKS = [wide_lasso, wide_net, square_lasso, square_net, tall, validation, adaptive, sparse, real_data, memory, jacobi, paper_case]

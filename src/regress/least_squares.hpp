@@ -1,0 +1,17 @@
+#pragma once
+
+#include "regress/path.hpp"
+
+namespace skerry::regress {
+
+struct LeastSquares {
+  PathPoint point;
+  LeastSquaresStatistics statistics;
+};
+
+/// Householder QR, taking the rows in blocks. `weights` sum to 1, and replace the sample's.
+/// `weight_scale` is the mean of the user's positive weights.
+LeastSquares least_squares(const Sample& sample, const Vector& weights, double weight_scale,
+                           const Options& options, Team& team, const Progress& progress);
+
+}  // namespace skerry::regress

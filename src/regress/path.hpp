@@ -1,0 +1,43 @@
+#pragma once
+
+#include "regress/problem.hpp"
+
+namespace skerry::regress {
+
+/// The model at one λ, in the data's units.
+struct PathPoint {
+  double intercept = 0;
+  Shape columns;
+  Vector coefficients;
+  double gap = 0;
+  double r_squared = 0;
+};
+using Path = std::vector<PathPoint>;
+
+/// One penalty on one problem.
+struct Penalty {
+  /// The bounds, factors, standardisation and stopping rules.
+  const Options& options;
+  double l1_ratio;
+  /// Multiply the L1 term; empty unless the model is adaptive.
+  Vector adaptive_weights = {};
+  bool is_gaenet = false;
+  /// Columns of the largest adaptive weight, whose first fit was 0, are dropped.
+  double weight_ceiling = HUGE_VAL;
+};
+
+/// Called with the fraction done. It may throw.
+using Progress = std::function<void(double)>;
+
+/// The least λ at which no penalised column enters.
+double largest_lambda(Problem& problem, const Penalty& penalty);
+
+/// `lambdas` fall.
+Path solve_path(Problem& problem, const Penalty& penalty, std::span<const double> lambdas,
+                const Progress& progress);
+
+/// u = (|s b| / s_y + 1 / n)^−γ.
+Vector adaptive_weights(const Scaling& scaling, const PathPoint& pilot, const Options& options,
+                        double rows);
+
+}  // namespace skerry::regress

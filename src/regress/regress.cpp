@@ -1,0 +1,387 @@
+#include "skerry/regress.hpp"
+
+#include <fmt/format.h>
+
+#include <numeric>
+
+#include "regress/cross_products.hpp"
+#include "regress/least_squares.hpp"
+#include "regress/validation.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::regress {
+namespace {
+
+/// Stands for no fold left out.
+constexpr int all_rows = -1;
+
+/// The predictions of every point of `path`, with ⌈points / 8⌉ entries for each of `rows`.
+Panel predict_rows(const Matrix& x, const Path& path, std::span<const Index> rows) {
+  Shape slots(x.columns, -1);
+  for (const PathPoint& point : path) {
+    for (const Index j : point.columns) slots[j] = 0;
+  }
+  Shape used;
+  for (Index j = 0; j < x.columns; ++j) {
+    if (slots[j] < 0) continue;
+    slots[j] = std::ssize(used);
+    used.push_back(j);
+  }
+  const Index panels = ceil_div(std::ssize(path), batch);
+  Panel b(panels * used.size());
+  Panel result(panels * rows.size());
+  for (std::size_t l = 0; l < path.size(); ++l) {
+    for (std::size_t k = 0; k < path[l].columns.size(); ++k) {
+      b[l / batch * used.size() + slots[path[l].columns[k]]][l % batch] = path[l].coefficients[k];
+    }
+    for (std::size_t i = 0; i < rows.size(); ++i)
+      flat(result)[i * panels * batch + l] = path[l].intercept;
+  }
+  x.add_products(rows, used, b, panels, result);
+  return result;
+}
+
+/// One α: its path on all rows and, if it is cross-validated, each fold's.
+struct Candidate {
+  double l1_ratio = 1;
+  Vector lambdas = {};
+  Path path = {};
+  std::vector<Path> fold_paths = {};
+  Vector errors = {};
+  Vector standard_errors = {};
+  std::optional<double> pilot_lambda = {};
+  Vector adaptive_weights = {};
+  std::optional<LeastSquaresStatistics> statistics = {};
+
+  Index best() const { return std::ranges::min_element(errors) - errors.begin(); }
+};
+
+/// The fits of one call. They share the checked data, the folds and any Gram matrices.
+class Study {
+ public:
+  Study(const Data& data, std::span<const double> target, const Options& options, bool validating,
+        const Execution& execution)
+      : options_(options),
+        execution_(execution),
+        validating_(validating),
+        team_(execution.threads),
+        matrix_(Matrix::create(data)),
+        sample_{*matrix_, target, checked_weights(options, matrix_->rows), options.intercept,
+                options.column_names} {
+    const Matrix& x = *matrix_;
+    check_options(options, x.columns);
+    check_finite(target, x.rows, "the target");
+    if (!validating && options.l1_ratios.size() > 1) {
+      throw InputError("a fit takes one --l1-ratio; cross-validation chooses among several");
+    }
+    require_memory(8.0 * lambda_count() * static_cast<double>(x.columns), "the path");
+    if (validating || (is_adaptive(options.model) && !options.pilot_lambda)) {
+      folds_ = assign_folds(options, sample_.weights);
+      fold_count_ = std::ranges::max(folds_) + 1;
+    }
+    // Whole-number weights count as repeated rows.
+    repeats_ = std::ranges::all_of(options.weights, [](double w) { return w == std::floor(w); });
+    if (uses_qr() || !prefers_gram()) return;
+    const bool by_fold = fold_count_ > 0 && fold_count_ <= 64 &&
+                         CrossProducts::bytes(x.columns, fold_count_ + 2) <= x.gram_bytes;
+    products_.emplace(sample_, by_fold ? std::span(folds_) : std::span<int>(),
+                      by_fold ? fold_count_ : 1, team_, execution);
+    products_by_fold_ = by_fold;
+  }
+
+  Fit run() {
+    const Model model = options_.model;
+    const bool mixes = model == Model::elastic_net || model == Model::adaptive_elastic_net;
+    Vector ratios = options_.l1_ratios;
+    if (ratios.empty())
+      ratios = {mixes ? 0.5 : model == Model::ridge || model == Model::ols ? 0 : 1};
+    std::vector<Candidate> candidates;
+    for (const double ratio : ratios) {
+      std::optional<Candidate> pilot;
+      if (is_adaptive(model)) pilot = fit_pilot(ratio);
+      const Vector lambdas = model == Model::ols ? Vector{0} : options_.lambdas;
+      candidates.push_back(fit_candidate({ratio, lambdas}, pilot ? &*pilot : nullptr, validating_));
+      candidates.back().fold_paths.clear();
+    }
+    const auto least_error = [](const Candidate& c) {
+      return c.errors.empty() ? 0 : c.errors[c.best()];
+    };
+    const Candidate& chosen = *std::ranges::min_element(candidates, {}, least_error);
+    Fit fit = result_of(chosen);
+    if (validating_) fit.validation = validation_of(candidates, chosen);
+    return fit;
+  }
+
+ private:
+  bool uses_qr() const {
+    return options_.model == Model::ols && options_.solver == Solver::automatic &&
+           options_.lower.empty() && options_.upper.empty();
+  }
+
+  Index lambda_count() const {
+    if (options_.model == Model::ols) return 1;
+    return options_.lambdas.empty() ? options_.lambda_count : std::ssize(options_.lambdas);
+  }
+
+  /// The whole Gram matrix pays where most columns will be needed, and rows far outnumber them.
+  bool prefers_gram() const {
+    const Matrix& x = *matrix_;
+    const auto p = static_cast<double>(x.columns);
+    if (CrossProducts::bytes(x.columns, 2) > x.gram_bytes) return false;
+    if (x.is_sparse) return x.rows >= x.columns && x.rows * p * p < 2e4 * x.entries + 1e8;
+    if (x.is_streamed || options_.model == Model::ridge) return x.rows >= x.columns;
+    return x.rows >= 2 * x.columns && (p <= 1000 || lambda_count() >= 20 || fold_count_ > 0);
+  }
+
+  bool is_kept(Index row, int left_out) const {
+    return left_out == all_rows || folds_[row] != left_out;
+  }
+
+  Vector weights_without(int left_out) const {
+    Options kept = {.weights = sample_.weights};
+    for (Index i = 0; i < matrix_->rows; ++i) {
+      if (!is_kept(i, left_out)) kept.weights[i] = 0;
+    }
+    return checked_weights(kept, matrix_->rows);
+  }
+
+  /// The n of the adaptive weights and of the grid's default.
+  double rows_without(int left_out) const {
+    double count = 0;
+    for (Index i = 0; i < matrix_->rows; ++i) {
+      if (!is_kept(i, left_out) || sample_.weights[i] == 0) continue;
+      count += repeats_ && !options_.weights.empty() ? options_.weights[i] : 1;
+    }
+    return count;
+  }
+
+  std::unique_ptr<Problem> problem_without(int left_out, Team& team) const {
+    if (products_ && (left_out == all_rows || products_by_fold_))
+      return products_->problem(left_out, team);
+    const Vector weights = weights_without(left_out);
+    if (!products_) return working_set_problem(sample_, weights, matrix_->spare_bytes, team);
+    const Sample kept = {*matrix_, sample_.y, weights, sample_.intercept, sample_.names};
+    return CrossProducts(kept, {}, 1, team, {}).problem(all_rows, team);
+  }
+
+  Penalty penalty_for(const Problem& problem, double l1_ratio, const Candidate* pilot,
+                      int left_out) const {
+    Penalty penalty = {options_, l1_ratio};
+    if (!pilot) return penalty;
+    const Path& path = left_out == all_rows ? pilot->path : pilot->fold_paths[left_out];
+    const double rows = rows_without(left_out);
+    penalty.adaptive_weights = adaptive_weights(problem.scaling, path[0], options_, rows);
+    penalty.is_gaenet = options_.model == Model::gaenet;
+    if (penalty.is_gaenet && matrix_->columns > matrix_->rows && options_.gamma > 0) {
+      penalty.weight_ceiling = std::pow(rows, options_.gamma);
+    }
+    return penalty;
+  }
+
+  Vector grid(Problem& problem, const Penalty& penalty) const {
+    const double usual =
+        rows_without(all_rows) < static_cast<double>(matrix_->columns) ? 1e-2 : 1e-4;
+    // Adaptive weights spread the values of λ at which columns enter, and GAENET's λ is a square.
+    const double spread =
+        (penalty.adaptive_weights.empty() ? 1 : 1e-2) * (penalty.is_gaenet ? 1e-2 : 1);
+    const double ratio = options_.lambda_min_ratio.value_or(usual * spread);
+    Vector lambdas(options_.lambda_count, largest_lambda(problem, penalty));
+    for (Index l = 1; l < options_.lambda_count; ++l) {
+      lambdas[l] *= std::pow(ratio, 1.0 * l / (options_.lambda_count - 1));
+    }
+    return lambdas;
+  }
+
+  /// The first fit of an adaptive model, cut down to its one chosen λ.
+  Candidate fit_pilot(double l1_ratio) {
+    const std::optional<double> given = options_.pilot_lambda;
+    Candidate pilot =
+        fit_candidate({l1_ratio, given ? Vector{*given} : Vector{}}, nullptr, fold_count_ > 0);
+    const Index chosen = given ? 0 : pilot.best();
+    pilot.lambdas = {pilot.lambdas[chosen]};
+    pilot.path = {pilot.path[chosen]};
+    for (Path& path : pilot.fold_paths) path = {path[chosen]};
+    return pilot;
+  }
+
+  LeastSquares fit_by_qr(int left_out, Team& team, const Progress& progress) const {
+    const Vector& given = options_.weights;
+    const auto positive = static_cast<double>(std::ssize(given) - std::ranges::count(given, 0.0));
+    const double scale = given.empty() ? 1 : std::reduce(given.begin(), given.end()) / positive;
+    return least_squares(sample_, weights_without(left_out), scale, options_, team, progress);
+  }
+
+  Candidate fit_candidate(Candidate candidate, const Candidate* pilot, bool validate) {
+    const Progress progress = [&](double done) { execution_.progress("fitting", done); };
+    if (uses_qr()) {
+      auto [point, statistics] = fit_by_qr(all_rows, team_, progress);
+      candidate.path = {std::move(point)};
+      candidate.statistics = std::move(statistics);
+    } else {
+      const auto problem = problem_without(all_rows, team_);
+      const Penalty penalty = penalty_for(*problem, candidate.l1_ratio, pilot, all_rows);
+      if (candidate.lambdas.empty()) candidate.lambdas = grid(*problem, penalty);
+      std::ranges::sort(candidate.lambdas, std::greater());
+      candidate.path = solve_path(*problem, penalty, candidate.lambdas, progress);
+      candidate.adaptive_weights = penalty.adaptive_weights;
+    }
+    if (pilot) candidate.pilot_lambda = pilot->lambdas[0];
+    if (validate) fit_folds(candidate, pilot);
+    return candidate;
+  }
+
+  void fit_folds(Candidate& candidate, const Candidate* pilot) {
+    candidate.fold_paths.resize(fold_count_);
+    std::vector<Vector> errors(fold_count_);
+    // Folds go side by side, unless each would want the whole memory limit or little is to do.
+    Team serial(1);
+    Team& crew = matrix_->is_streamed || matrix_->entries < 2e4 ? serial : team_;
+    std::atomic<int> finished = 0;
+    crew.for_each(fold_count_, [&](Index index, int worker) {
+      const int fold = static_cast<int>(index);
+      Team alone(1);
+      const Progress progress = [&](double) {
+        if (crew.cancelled()) throw Interrupted();
+        if (worker == 0) execution_.progress("cross-validating", 1.0 * finished / fold_count_);
+      };
+      Path& path = candidate.fold_paths[fold];
+      if (uses_qr()) {
+        path = {fit_by_qr(fold, alone, progress).point};
+      } else {
+        const auto problem = problem_without(fold, alone);
+        path = solve_path(*problem, penalty_for(*problem, candidate.l1_ratio, pilot, fold),
+                          candidate.lambdas, progress);
+      }
+      errors[fold] = held_out_errors(fold, path);
+      if (pilot || !is_adaptive(options_.model)) path = {};
+      ++finished;
+    });
+    Vector shares(fold_count_);
+    for (Index i = 0; i < matrix_->rows; ++i) shares[folds_[i]] += sample_.weights[i];
+    for (std::size_t l = 0; l < candidate.lambdas.size(); ++l) {
+      double mean = 0;
+      double variance = 0;
+      for (int k = 0; k < fold_count_; ++k) mean += shares[k] * errors[k][l];
+      for (int k = 0; k < fold_count_; ++k)
+        variance += shares[k] * std::pow(errors[k][l] - mean, 2);
+      candidate.errors.push_back(mean);
+      candidate.standard_errors.push_back(std::sqrt(variance / (fold_count_ - 1)));
+    }
+  }
+
+  Vector held_out_errors(int fold, const Path& path) const {
+    Vector errors(path.size());
+    if (products_by_fold_) {
+      std::ranges::transform(path, errors.begin(), [&](const PathPoint& point) {
+        return products_->error(fold, point.intercept, point.columns, point.coefficients);
+      });
+      return errors;
+    }
+    Shape rows;
+    double weight = 0;
+    for (Index i = 0; i < matrix_->rows; ++i) {
+      if (folds_[i] != fold) continue;
+      rows.push_back(i);
+      weight += sample_.weights[i];
+    }
+    const Panel predictions = predict_rows(*matrix_, path, rows);
+    const Index step = round_up(std::ssize(path), batch);
+    for (std::size_t i = 0; i < rows.size(); ++i) {
+      for (std::size_t l = 0; l < path.size(); ++l) {
+        const double miss = sample_.y[rows[i]] - flat(predictions)[i * step + l];
+        errors[l] += sample_.weights[rows[i]] / weight * miss * miss;
+      }
+    }
+    return errors;
+  }
+
+  Fit result_of(const Candidate& candidate) const {
+    Fit fit;
+    fit.l1_ratio = candidate.l1_ratio;
+    fit.lambdas = candidate.lambdas;
+    fit.coefficients = Array({std::ssize(fit.lambdas), matrix_->columns}, DType::float64);
+    auto* row = fit.coefficients.data<double>();
+    for (const PathPoint& point : candidate.path) {
+      for (std::size_t k = 0; k < point.columns.size(); ++k)
+        row[point.columns[k]] = point.coefficients[k];
+      row += matrix_->columns;
+      fit.intercepts.push_back(point.intercept);
+      fit.gaps.push_back(point.gap);
+      fit.r_squared.push_back(point.r_squared);
+    }
+    const bool by_jacobi = options_.solver == Solver::jacobi || options_.model == Model::gaenet;
+    fit.method = uses_qr() ? "qr" : by_jacobi ? "jacobi" : products_ ? "gram" : "working-set";
+    fit.pilot_lambda = candidate.pilot_lambda;
+    fit.adaptive_weights = candidate.adaptive_weights;
+    fit.statistics = candidate.statistics;
+    return fit;
+  }
+
+  CrossValidation validation_of(const std::vector<Candidate>& candidates,
+                                const Candidate& chosen) const {
+    const Shape shape = {std::ssize(candidates), std::ssize(chosen.lambdas)};
+    CrossValidation result = {{},
+                              Array(shape, DType::float64),
+                              Array(shape, DType::float64),
+                              Array(shape, DType::float64),
+                              fold_count_,
+                              chosen.best()};
+    for (const Candidate& candidate : candidates) {
+      const Index first = std::ssize(result.l1_ratios) * shape[1];
+      result.l1_ratios.push_back(candidate.l1_ratio);
+      result.lambdas.write(first, candidate.lambdas);
+      result.errors.write(first, candidate.errors);
+      result.standard_errors.write(first, candidate.standard_errors);
+    }
+    const double ceiling = chosen.errors[result.best] + chosen.standard_errors[result.best];
+    while (chosen.errors[result.one_standard_error] > ceiling) ++result.one_standard_error;
+    return result;
+  }
+
+  const Options& options_;
+  const Execution& execution_;
+  bool validating_;
+  Team team_;
+  std::unique_ptr<Matrix> matrix_;
+  Sample sample_;
+  bool repeats_ = true;
+  std::vector<int> folds_;
+  int fold_count_ = 0;
+  std::optional<CrossProducts> products_;
+  bool products_by_fold_ = false;
+};
+
+}  // namespace
+
+Fit fit(const Data& data, std::span<const double> target, const Options& options,
+        const Execution& execution) {
+  return Study(data, target, options, false, execution).run();
+}
+
+Fit cross_validate(const Data& data, std::span<const double> target, const Options& options,
+                   const Execution& execution) {
+  return Study(data, target, options, true, execution).run();
+}
+
+Array predict(const Data& data, std::span<const double> coefficients, double intercept,
+              const Execution& execution) {
+  const auto x = Matrix::create(data);
+  if (x->columns != std::ssize(coefficients)) {
+    throw InputError(fmt::format("the model has {} feature columns, but the data has {}",
+                                 coefficients.size(), x->columns));
+  }
+  Team team(execution.threads);
+  Array result({x->rows}, DType::float64);
+  const std::span out(result.data<double>(), x->rows);
+  std::ranges::fill(out, intercept);
+  for (Index j = 0; x->is_sparse && j < x->columns; ++j) {
+    const Column column = x->stored_column(j);
+    for (Index k = 0; k < column.count; ++k)
+      out[column.rows[k]] += column.values[k] * coefficients[j];
+  }
+  if (!x->is_sparse) add_product(*x, coefficients, out, team);
+  if (!std::isfinite(std::reduce(out.begin(), out.end()))) x->reject_numbers({});
+  return result;
+}
+
+}  // namespace skerry::regress
