@@ -6,3 +6,7 @@ target_compile_options(paper_baseline PRIVATE -O3 -march=native)
 
 add_executable(transform_pair transform_pair.cpp)
 target_link_libraries(transform_pair PRIVATE skerry skerry_internal PkgConfig::fftw)
+
+add_executable(jacobi_step jacobi_step.cpp)
+target_link_libraries(jacobi_step PRIVATE skerry skerry_internal)
+target_compile_options(jacobi_step PRIVATE -O3 -march=native)

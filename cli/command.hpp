@@ -34,6 +34,9 @@ struct Demo {
 void add_field_commands(CLI::App& app, Invocation& invocation);
 Demo field_demo();
 
+void add_regress_commands(CLI::App& app, Invocation& invocation);
+Demo regress_demo();
+
 void add_demo_command(CLI::App& app, Invocation& invocation);
 
 }  // namespace skerry::cli

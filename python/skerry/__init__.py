@@ -1,6 +1,6 @@
 """Fast scientific inference on ordinary hardware."""
 
-from skerry import _core, field
+from skerry import _core, field, regress
 from skerry._core import instruction_sets, use_instruction_set
 from skerry.errors import ConvergenceError, Error, InputError
 
@@ -13,5 +13,6 @@ __all__ = [
     "__version__",
     "field",
     "instruction_sets",
+    "regress",
     "use_instruction_set",
 ]

@@ -17,6 +17,9 @@ std::unique_ptr<ImageWriter> npy_writer(const Path& path, const Shape& shape, DT
 std::unique_ptr<ImageWriter> text_writer(const Path& path, const Shape& shape,
                                          const ImageHeader& header);
 
+/// A UTF-8 file without byte-order marks, and with plain spaces, minus signs and line ends.
+std::string read_plain_text(const Path& path);
+
 /// The whole of `text` as a number, or nothing.
 std::optional<double> parse_number(std::string_view text);
 

@@ -196,7 +196,7 @@ std::optional<double> parse_number(std::string_view text) {
   return value;
 }
 
-Array read_text(const Path& path) {
+std::string read_plain_text(const Path& path) {
   std::string text = File(path, File::Mode::read).read_rest();
   if (text.find('\0') != nowhere) {
     throw InputError(fmt::format(
@@ -209,6 +209,11 @@ Array read_text(const Path& path) {
   replace_all(text, "\u2212", "-");
   replace_all(text, "\r\n", "\n");
   std::ranges::replace(text, '\r', '\n');
+  return text;
+}
+
+Array read_text(const Path& path) {
+  const std::string text = read_plain_text(path);
   TableReader reader(path);
   for (std::size_t start = 0; start < text.size();) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
