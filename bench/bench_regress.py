@@ -1,10 +1,10 @@
 """Regression against the fastest peer that reaches the same verified gap, on one thread.
 
-Times are processor time. SKERRY_PEERS, a list with commas, narrows the peers that are tried.
+Times are processor time. SKERRY_PEERS, a list with commas, narrows the peers that are tried,
+and SKERRY_PEER_SECONDS is how long one may take.
 """
 
 import json
-import math
 import os
 import subprocess
 import sys
@@ -22,6 +22,7 @@ from regress_peers import GAP, Array, Job
 from skerry import regress
 
 PEERS = os.environ.get("SKERRY_PEERS", "adelie,scikit-learn,celer,glmnet,skglm").split(",")
+PATIENCE = float(os.environ.get("SKERRY_PEER_SECONDS", "120"))
 # adelie needs an older NumPy than the tests use.
 ADELIE = BUILD / "venv-adelie"
 
@@ -79,14 +80,15 @@ def interpreter(peer: str) -> str:
     return str(ADELIE / "bin" / "python")
 
 
-def fastest(job: Job, peers: list[str] = PEERS) -> tuple[str, float]:
-    """A peer is stopped once it is slower than the best so far, or takes two minutes."""
-    best, least = "none finished", math.inf
+def fastest(job: Job, limit: float, peers: list[str] = PEERS) -> tuple[str, float]:
+    """A peer is stopped at `limit` seconds, or once it is slower than the best so far.
+    If all are stopped, the time is a lower bound."""
+    best, least = "all stopped, so at least", limit
     with tempfile.TemporaryDirectory() as folder:
         job.save(Path(folder))
         for peer in peers:
             script = str(Path(__file__).with_name("regress_peers.py"))
-            command = [interpreter(peer), script, peer, folder, str(min(least, 120))]
+            command = [interpreter(peer), script, peer, folder, str(least)]
             output = subprocess.run(command, capture_output=True, text=True)
             last_words = output.stdout.strip() or output.stderr.strip()[-100:] or "stopped"
             print(f"  {peer}: {last_words}", file=sys.stderr)
@@ -102,8 +104,8 @@ def against(name: str, ours: float, peer: tuple[str, float], target: float) -> R
 
 def path(name: str, job: Job) -> Iterator[Result]:
     ours = our_time(job)
-    yield against(name, ours, fastest(job), 3)
-    yield against(f"{name}, loose peer", ours, fastest(job, ["glmnet-default"]), 1)
+    yield against(name, ours, fastest(job, PATIENCE), 3)
+    yield against(f"{name}, loose peer", ours, fastest(job, PATIENCE, ["glmnet-default"]), 1)
 
 
 def wide_lasso() -> Iterator[Result]:
@@ -124,31 +126,38 @@ def square_net() -> Iterator[Result]:
 
 def training_part(job: Job) -> Job:
     kept = np.arange(len(job.y)) % 10 > 0
-    return replace(job, x=np.asfortranarray(job.x[kept]), y=job.y[kept])
+    return replace(job, x=np.asfortranarray(job.x[kept]), y=job.y[kept] / np.mean(job.y[kept] ** 2) ** 0.5)
 
 
 def peer_validation(job: Job) -> tuple[str, float]:
     """The peers' cross-validation is one path on all rows and ten on nine tenths. One of the ten
     is timed, and their copying and scoring are left out."""
-    peer, whole = fastest(job)
-    return peer, whole + 10 * fastest(training_part(job), [peer])[1]
+    peer, whole = fastest(job, PATIENCE)
+    return peer, whole + 10 * fastest(training_part(job), PATIENCE, [peer] if peer in PEERS else PEERS)[1]
 
 
 def tall() -> Iterator[Result]:
     job = synthetic(100000, 500)
     ours, gram = our_time(job), least_time(lambda: job.x.T @ job.x)
-    yield against("tall lasso", ours, fastest(job), 1)
+    yield against("tall lasso", ours, fastest(job, PATIENCE), 1)
     detail = f"{duration(ours)} against {duration(gram)}"
     yield Result("regress tall lasso over Gram", "OpenBLAS dsyrk", ours / gram, 1.15, detail, True)
 
 
-def validation() -> Iterator[Result]:
-    for name, job, target in (("tall", synthetic(100000, 500), 10), ("wide", synthetic(500, 20000), 3)):
-        ours = least_time(lambda: regress.cv(job.x, job.y, **options_for(job)))  # noqa: B023
-        yield against(f"{name} cross-validation", ours, peer_validation(job), target)
+def validation(name: str, job: Job, target: float) -> Iterator[Result]:
+    ours = least_time(lambda: regress.cv(job.x, job.y, **options_for(job)))
+    yield against(f"{name} cross-validation", ours, peer_validation(job), target)
 
 
-def adaptive() -> Iterator[Result]:
+def cv_tall() -> Iterator[Result]:
+    return validation("tall", synthetic(100000, 500), 10)
+
+
+def cv_wide() -> Iterator[Result]:
+    return validation("wide", synthetic(500, 20000), 3)
+
+
+def cv_adaptive() -> Iterator[Result]:
     """Peers cannot weight the L1 term alone, so they get columns divided by the weights."""
     job = synthetic(500, 20000, 0.5)
     options = options_for(job)
@@ -164,7 +173,7 @@ def sparse() -> Iterator[Result]:
     rng = np.random.default_rng(0)
     x = scipy.sparse.random(50000, 200000, 1e-3, "csc", None, rng, rng.standard_normal)
     job = planted(x * 1000**0.5, 1, 1e-2)
-    yield against("sparse lasso", our_time(job), fastest(job), 2)
+    yield against("sparse lasso", our_time(job), fastest(job, PATIENCE), 2)
 
 
 def real_data() -> Iterator[Result]:
@@ -175,7 +184,7 @@ def real_data() -> Iterator[Result]:
         file = Path(os.environ["SKERRY_TEST_DATA"], "regress", f"{name}.csv")
         table = np.loadtxt(file, delimiter=",", skiprows=1)
         job = job_for(table[:, 1:], table[:, 0], 1, end)
-        yield against(name, our_time(job), fastest(job), 2)
+        yield against(name, our_time(job), fastest(job, PATIENCE), 2)
 
 
 def memory() -> Iterator[Result]:
@@ -209,4 +218,4 @@ def paper_case() -> Iterator[Result]:
     yield Result("regress Jacobi step, 107520^2", "eight FPGAs", rate / 32e9, 1, detail)
 
 
-BENCHMARKS = [wide_lasso, wide_net, square_lasso, square_net, tall, validation, adaptive, sparse, real_data, memory, jacobi, paper_case]
+BENCHMARKS = [wide_lasso, wide_net, square_lasso, square_net, tall, cv_tall, cv_wide, cv_adaptive, sparse, real_data, memory, jacobi, paper_case]

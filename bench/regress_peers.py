@@ -156,14 +156,23 @@ def main(name: str, folder: str, limit: str) -> None:
     job = Job.load(Path(folder))
     peer, for_lasso, for_net, step = PEERS[name]
     tolerance = for_lasso if job.l1_ratio == 1 else for_net
+    passed = None
+    tightened = False
     for _ in range(12):
         seconds, b = peer(job, tolerance, float(limit))
-        gap = job.gap(b)
+        result = {"seconds": seconds, "gap": (gap := job.gap(b)), "tolerance": tolerance}
         if gap <= GAP or step == 1:
-            print(json.dumps({"seconds": seconds, "gap": gap, "tolerance": tolerance}))
-            return
-        # A first attempt that is far off skips a rung.
-        tolerance /= step ** (2 if gap > 8 * GAP else 1)
+            passed = result
+            if tightened or gap > GAP / 3:
+                break
+            tolerance *= step
+        elif passed:
+            break
+        else:
+            tightened = True
+            tolerance /= step ** (2 if gap > 30 * GAP else 1)
+    if passed:
+        print(json.dumps(passed))
 
 
 if __name__ == "__main__":

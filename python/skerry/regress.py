@@ -173,6 +173,9 @@ def solve(a: Data, b: Source, storage: str | None = None, **options: Unpack[Iter
 def _fit(job: Any, data: Data, target: Source | None, options: Options) -> Fit:
     if unknown := options.keys() - Options.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    if _is_frame(data):
+        declared = [str(name) for name, kind in data.dtypes.items() if kind.name == "category"]
+        options["categorical"] = [*np.ravel(options.get("categorical", [])), *declared]
     summary, arrays = _run(job, data, {**options, "target": target})
 
     def floats(name: str) -> Floats | None:
@@ -231,12 +234,16 @@ def _set_data(request: _core.RegressRequest, data: Data) -> None:
             np.ascontiguousarray(matrix.indices, np.int32),
             _job.as_source("data", matrix.data),
         )
-    elif hasattr(data, "iloc") and data.ndim == 2 and data.size > 0:
+    elif _is_frame(data):
         for name, column in data.items():
             request.add_column(str(name), *_cells(column))
     else:
         by_columns = isinstance(data, np.ndarray) and np.isfortran(data)
         request.set_dense(_job.as_source("data", data.T if by_columns else data), by_columns)
+
+
+def _is_frame(data: Data) -> bool:
+    return hasattr(data, "iloc") and data.ndim == 2 and data.size > 0
 
 
 def _cells(column: Any) -> tuple[Floats, list[str]]:

@@ -144,6 +144,15 @@ std::vector<std::string> inferred_levels(const io::Table& table, const io::Table
                 "which is not a plain number; save it as one, or name the column in --categorical "
                 "or --drop");
   }
+  std::map<std::string, std::string> spellings;
+  for (const std::string& level : levels) {
+    std::string key = level.substr(0, level.find_last_not_of('.') + 1);
+    for (char& c : key) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const auto [first, is_new] = spellings.emplace(key, level);
+    if (is_new) continue;
+    reject_cell(table, column, std::ranges::find(column.texts, level) - column.texts.begin(),
+                fmt::format("but other rows have '{:.40}'; spell them alike, or name the column in --categorical", first->second));
+  }
   if (std::ssize(levels) > std::max<Index>(2, table.rows / 2)) {
     reject_cell(table, column, 0,
                 fmt::format("one of {} different texts in {} rows, so the column looks like "
@@ -302,7 +311,10 @@ void RegressInputs::encode(bool baselines) {
     }
   }
   if (!table_) return;
-  for (const io::TableColumn& column : table_->columns) {
+  for (io::TableColumn& column : table_->columns) {
+    if (column.texts.empty() && holds(request_.categorical, column.name)) {
+      for (const double value : column.numbers) column.texts.push_back(fmt::to_string(value));
+    }
     if (holds(taken_, column.name) || holds(request_.drop, column.name)) continue;
     if (column.name.empty()) {
       throw InputError(fmt::format(

@@ -113,11 +113,16 @@ void draw_lines(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
     graph.Plot(x, line, colour(row));
   }
   for (const double mark : panel.marks) graph.Line({mark, bottom}, {mark, top}, "h;", 50);
-  if (named == 0) return;
-  graph.ClearLegend();
-  for (long row = 0; row < named; ++row)
-    graph.AddLegend(as_typed(panel.legend[row]).c_str(), colour(row));
-  graph.Legend(1, 1, "", "size -0.7");
+  // Each name stands at the left end of its line, unless an earlier one is in the way.
+  const long left = x.a[0] == x.Minimal() ? 0 : panel.columns - 1;
+  std::vector<double> taken;
+  for (long row = 0; row < named; ++row) {
+    const double level = scaled.values.a[row * panel.columns + left];
+    if (std::ranges::any_of(taken, [&](double y) { return std::abs(y - level) < 0.7 * margin; })) continue;
+    taken.push_back(level);
+    graph.Puts({x.a[left], level + 0.15 * margin}, ("    " + as_typed(panel.legend[row])).c_str(),
+               fmt::format("{}:L", colour(row)).c_str(), -0.7);
+  }
 }
 
 /// In pixels of the figure.

@@ -17,7 +17,7 @@ bool is_free(const Term& term, double lambda, double b) {
 }  // namespace
 
 double ActiveSet::cost(const Loss& loss, Index size, Index count, bool has_ridge) const {
-  if (size > largest_factor) return HUGE_VAL;
+  if (size > largest_factor || std::isinf(loss.cross_cost())) return HUGE_VAL;
   const auto a = static_cast<double>(size);
   const double added = has_ridge ? a * count : std::abs(a - static_cast<double>(this->size()));
   return added * a * (a / 80 + loss.cross_cost() / 2) +
@@ -132,6 +132,7 @@ void ActiveSet::descend(std::span<const Term> terms, const Vector& excess, Vecto
 
 bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, double target_norm,
                       double tolerance, Index steps, Vector& b) {
+  if (std::isinf(loss.cross_cost())) return false;
   const Index count = std::ssize(b);
   const auto has_ridge = [&](Index j) { return terms[j].l2 > 0; };
   if (lambda != lambda_ && std::ranges::any_of(members_, has_ridge)) members_.clear();

@@ -47,6 +47,7 @@ double relative_gap(std::span<const Term> terms, double lambda, std::span<const 
     objective += penalty;
     gap += penalty + conjugate - t * slope * b[j];
   }
+  if (std::isnan(gap)) return HUGE_VAL;
   return gap > 0 ? gap / std::max(objective, rounding * rounding) : 0;
 }
 

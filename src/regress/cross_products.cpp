@@ -16,6 +16,7 @@ class CompleteProblem final : public Problem {
   CompleteProblem(Scaling initial, Team& team)
       : Problem(std::move(initial)),
         gram(std::ssize(scaling.norms), scaling.target_norm * scaling.target_norm, team) {
+    gram.reserve(std::ssize(scaling.norms));
     members.resize(scaling.norms.size());
     std::iota(members.begin(), members.end(), 0);
   }

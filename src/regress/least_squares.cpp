@@ -26,7 +26,8 @@ class Reflection {
  public:
   Reflection(double& head, const double* tail, Index length) : tail_(tail), length_(length) {
     const double square = kernels_.dot(tail, tail, length);
-    if (square == 0) return;
+    // Rounding errors shrink at every fold of a sparse column, until their inverse would overflow.
+    if (square < 1e-290) return;
     const double folded = -std::copysign(std::sqrt(head * head + square), head);
     pivot_ = head - folded;
     factor_ = 1 / (folded * pivot_);

@@ -1,10 +1,15 @@
 #include "regress/loss.hpp"
 
+#include <cstring>
+
 #include "regress/active_set.hpp"
 #include "regress/matrix.hpp"
 
 namespace skerry::regress {
 namespace {
+
+// An odd number of cache lines in a row keeps neighbouring rows in different cache sets.
+Index step_for(Index size) { return ((ceil_div(size, batch) + 1) | 1) * batch; }
 
 Lanes square_norm(const Residual& r) {
   Lanes squares = DescentKernels::get().dot(r.values, r.values);
@@ -24,12 +29,17 @@ double Loss::gradient(const Vector& b, Vector& g) {
   return square;
 }
 
-// An odd number of cache lines in a row keeps neighbouring rows in different cache sets.
 GramLoss::GramLoss(Index capacity, double target_square, Team& team)
-    : step_(((ceil_div(capacity, batch) + 1) | 1) * batch),
-      gram_(capacity * step_),
-      target_square_(target_square),
-      team_(team) {}
+    : gram_(capacity * step_for(capacity)), target_square_(target_square), team_(team) {}
+
+void GramLoss::reserve(Index size) {
+  const Index old = step_;
+  step_ = step_for(size);
+  const Index length = std::ssize(correlations);
+  for (Index i = length - 1; i > 0 && step_ > old; --i) {
+    std::memmove(row(i), &gram_[i * old], length * sizeof(double));
+  }
+}
 
 Strided<double> GramLoss::matrix() const {
   return {gram_.data(), std::ssize(correlations), std::ssize(correlations), step_, 1};
@@ -143,6 +153,7 @@ void ResidualLoss::build_kernel() {
   const Index n = std::ssize(target_);
   const Index panels = ceil_div(n, batch);
   GramLoss& kernel = kernel_.emplace(n, 0, alone_);
+  kernel.reserve(n);
   kernel.correlations = target_;
   Panel scaled(panels * depth);
   columns_([&](std::span<const Column> run, Index first) {

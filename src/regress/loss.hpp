@@ -52,14 +52,15 @@ class GramLoss final : public Loss {
 
   /// Zᵀ y. Its length is the working set's.
   Vector correlations;
-  /// Rows have room for one whole panel past the capacity.
+  /// Makes room for `size` rows, each with one whole panel to spare. Only they take memory.
+  void reserve(Index size);
   double* row(Index index) const { return gram_.data() + index * step_; }
   Index step() const { return step_; }
 
  private:
   Strided<double> matrix() const;
 
-  Index step_;
+  Index step_ = 0;
   Buffer<double> gram_;
   double target_square_;
   Team& team_;
@@ -81,7 +82,7 @@ class ResidualLoss final : public Loss {
   void cross(Index column, std::span<const Index> others, double* out) override;
   bool solve_dual(std::span<const Term> terms, const Lanes& lambda, Panel& b) override;
   double sweep_cost() const override { return entries + static_cast<double>(target_.size()); }
-  double cross_cost() const override { return resident ? entries / (size + 1) : 1e30; }
+  double cross_cost() const override { return resident ? entries / (size + 1) : HUGE_VAL; }
 
   /// r = y − Z b.
   void residual(const Panel& b, Residual& r) const;

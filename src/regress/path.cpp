@@ -56,17 +56,12 @@ class PathFollower {
         is_member_(terms_.size()),
         stopping_{problem.scaling.target_norm, options_.tolerance, options_.max_iterations,
                   [this, &progress] { progress(done_); }} {
-    const bool by_jacobi = options_.solver == Solver::jacobi || penalty.is_gaenet;
     adopt_members();
     Shape always;
     for (Index j = 0; j < std::ssize(terms_); ++j) {
-      if (is_outside(j) && (by_jacobi || terms_[j].l1 == 0)) always.push_back(j);
+      if (is_outside(j) && (penalty.is_gaenet || terms_[j].l1 == 0)) always.push_back(j);
     }
     admit(always);
-    if (by_jacobi) {
-      jacobi_ = {options_.omega ? *options_.omega : stable_omega(problem.loss(), state_.terms),
-                 options_.omega.has_value()};
-    }
   }
 
   Path follow(std::span<const double> lambdas) {
@@ -166,6 +161,10 @@ class PathFollower {
 
   Lanes solve() {
     Loss& loss = problem_.loss();
+    const bool by_jacobi = options_.solver == Solver::jacobi || penalty_.is_gaenet;
+    if (by_jacobi && std::exchange(jacobi_size_, state_.b.size()) != state_.b.size()) {
+      jacobi_ = {options_.omega ? *options_.omega : stable_omega(loss, state_.terms), options_.omega.has_value()};
+    }
     if (penalty_.is_gaenet) {
       Vector thetas;
       for (const Index j : problem_.members) {
@@ -174,7 +173,7 @@ class PathFollower {
       }
       return solve_gaenet(loss, state_, thetas, options_.theta, stopping_, jacobi_);
     }
-    if (options_.solver == Solver::jacobi) {
+    if (by_jacobi) {
       solve_by_jacobi(loss, state_, stopping_, jacobi_);
     } else {
       solver_.solve(loss, state_, stopping_);
@@ -250,6 +249,8 @@ class PathFollower {
   std::vector<std::pair<double, Index>> violators_;
   BatchSolver solver_;
   JacobiWeight jacobi_ = {1, false};
+  /// The size of the working set that the weight was found for.
+  std::size_t jacobi_size_ = 0;
 };
 
 }  // namespace

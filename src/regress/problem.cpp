@@ -146,6 +146,7 @@ class WorkingSetProblem final : public Problem {
     const Index group =
         round_up(std::max(run_length_, std::min<Index>(cache_capacity_ / 4, 384)), batch);
     GramLoss& gram = *by_gram_;
+    gram.reserve(size);
     for (Index begin = old; begin < size; begin += group) {
       const Index end = std::min(size, begin + group);
       const Index panels = ceil_div(end - begin, batch);

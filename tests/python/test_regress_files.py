@@ -72,6 +72,7 @@ def test_tables_as_people_save_them(program, text):
         ("28", "old", "row 3 (line 4), column 'age'"),
         ("28", "inf", "row 3 (line 4), column 'age'"),
         ("south,45", ",45", "row 2 (line 3), column 'site'"),
+        ("south,45", "South,45", "spell them alike"),
         (",28", "", "line 4"),
         ("28", '"1,028"', "thousands"),
         ("28", '"28', "never closed"),
@@ -184,6 +185,9 @@ def test_data_frames_match_files(program):
     assert fit.names == ["dose", "site=east", "site=north", "site=south", "age"]
     assert np.array_equal(fit.coefficients, regress.cv("data.csv", "y").coefficients)
     assert np.array_equal(fit.predict(frame[["age", "site", "dose"]]), fit.predict("data.csv"))
+    coded = frame.assign(site=[1, 2, 1, 0, 2, 0, 1, 2])
+    for other in regress.cv(coded, "y", categorical=["site"]), regress.cv(coded.astype({"site": "category"}), "y"):
+        assert np.array_equal(other.predict(coded), fit.predict(frame))
     frame.loc[2, "dose"] = np.nan
     with pytest.raises(InputError, match="row 3, column 'dose'"):
         regress.fit(frame, "y")

@@ -125,6 +125,8 @@ def test_real_sparse_files(public_data, name):
     path = public_data / "regress" / f"{name}.libsvm"
     x, y = load_svmlight_file(path)
     assert gaps(regress.fit(path, lambda_count=12), x, y).max() <= 1e-6
+    design = np.c_[np.ones(len(y)), x.toarray()]
+    close(regress.fit(path, model="ols").predict(path), design @ np.linalg.lstsq(design, y)[0])
 
 
 @SHAPES
@@ -252,6 +254,11 @@ def test_divergence_is_never_returned(options):
         regress.fit(x + 2 * x[:, :1], y, omega=2 / 3, **options)
     with pytest.raises(ConvergenceError, match="max-iterations"):
         regress.fit(x + 2 * x[:, :1], y, max_iterations=2, **options)
+
+
+def test_jacobi_solver_on_a_working_set():
+    x, y, _ = planted(43, 150)
+    assert gaps(regress.fit(x, y, solver="jacobi", lambda_count=20), x, y).max() <= 1e-6
 
 
 def test_toy_ridge():

@@ -24,6 +24,7 @@ HWY_INLINE void multiply_tile(const Strided<T>& a, const T* from, const double* 
   constexpr Index vectors = Count * batch / step;
   const Index row_step = a.row_step;
   const Index column_step = a.column_step;
+  const Index ahead = row_step == 1 ? 384 / sizeof(T) : 0;
   Vec<double> sums[Rows][vectors];
 #pragma GCC unroll 8
   for (Index i = 0; i < Rows; ++i) {
@@ -34,6 +35,8 @@ HWY_INLINE void multiply_tile(const Strided<T>& a, const T* from, const double* 
     }
   }
   for (Index k = a.columns; k > 0; --k, from += column_step, b += batch) {
+    // One panel is bound by memory, and the processor does not follow so many streams itself.
+    if constexpr (Count == 1) __builtin_prefetch(from + ahead);
     Vec<double> right[vectors];
 #pragma GCC unroll 8
     for (Index v = 0; v < vectors; ++v) {
