@@ -97,7 +97,7 @@ def glmnet(job: Job, tolerance: float, limit: float) -> tuple[float, Array]:
         for key, values in files.items():
             values.tofile(folder / key)
         (folder / "fit.R").write_text(GLMNET)
-        command = ["prlimit", f"--cpu={int(limit) + 4}", "Rscript", "fit.R"]
+        command = ["prlimit", f"--cpu={int(limit) + 3}", "Rscript", "fit.R"]
         command += map(str, (*x.shape, job.l1_ratio, tolerance))
         output = subprocess.run(command, cwd=folder, check=True, capture_output=True).stdout
         return float(output), np.fromfile(folder / "b").reshape(-1, x.shape[1])

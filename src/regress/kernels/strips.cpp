@@ -47,23 +47,23 @@ void multiply_strip(const Stored* tile, Index tiles, const T* x, double* sums, c
   constexpr Index tile_size = strip_rows * lanes;
   constexpr double unit = std::is_same_v<Stored, Float8E4M3> ? 256 : 1;
   Vec<T> dots[strip_rows];
-  Vec<T> factors[strip_rows];
+  T factors[strip_rows];
   for (Index i = 0; i < strip_rows; ++i) {
     dots[i] = splat<T>(0);
-    factors[i] = splat<T>(Mirrored ? unit * mirror[i] : 0);
+    factors[i] = Mirrored ? unit * mirror[i] : 0;
   }
   for (Index first = 0; first < tiles * lanes; first += lanes, tile += tile_size) {
     for (std::size_t line = 0; line < tile_size * sizeof(Stored); line += 64) {
-      __builtin_prefetch(reinterpret_cast<const char*>(tile) + 4096 + line);
+      __builtin_prefetch(reinterpret_cast<const char*>(tile) + 8192 + line);
     }
     for (Index j = 0; j < lanes; j += width<T>) {
       const Vec<T> right = load(x + first + j);
       Vec<T> halves[2] = {splat<T>(0), splat<T>(0)};
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (Index i = 0; i < strip_rows; ++i) {
         const Vec<T> a = widen(tile + i * lanes + j);
         dots[i] = hn::MulAdd(a, right, dots[i]);
-        if constexpr (Mirrored) halves[i % 2] = hn::MulAdd(a, factors[i], halves[i % 2]);
+        if constexpr (Mirrored) halves[i % 2] = hn::MulAdd(a, splat<T>(factors[i]), halves[i % 2]);
       }
       if constexpr (Mirrored) store(load(y + first + j) + halves[0] + halves[1], y + first + j);
     }

@@ -6,7 +6,7 @@
 namespace skerry::regress {
 
 /// A strip is `strip_rows` rows, stored as tiles of `lanes` columns, so it is read as one stream.
-constexpr Index strip_rows = 8;
+constexpr Index strip_rows = 16;
 
 /// T is double for Storage::f64, and float for the rest.
 template <class T>
