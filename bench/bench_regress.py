@@ -61,7 +61,14 @@ def least_time(task: Callable[[], object]) -> float:
 
 
 def options_for(job: Job) -> regress.Options:
-    return {"model": "elastic-net", "l1_ratio": job.l1_ratio, "lambdas": job.lambdas, "standardize": False, "intercept": False, "threads": 1}
+    return {
+        "model": "elastic-net",
+        "l1_ratio": job.l1_ratio,
+        "lambdas": job.lambdas,
+        "standardize": False,
+        "intercept": False,
+        "threads": 1,
+    }
 
 
 def our_time(job: Job) -> float:
@@ -126,14 +133,18 @@ def square_net() -> Iterator[Result]:
 
 def training_part(job: Job) -> Job:
     kept = np.arange(len(job.y)) % 10 > 0
-    return replace(job, x=np.asfortranarray(job.x[kept]), y=job.y[kept] / np.mean(job.y[kept] ** 2) ** 0.5)
+    return replace(
+        job, x=np.asfortranarray(job.x[kept]), y=job.y[kept] / np.mean(job.y[kept] ** 2) ** 0.5
+    )
 
 
 def peer_validation(job: Job) -> tuple[str, float]:
     """The peers' cross-validation is one path on all rows and ten on nine tenths. One of the ten
     is timed, and their copying and scoring are left out."""
     peer, whole = fastest(job, PATIENCE)
-    return peer, whole + 10 * fastest(training_part(job), PATIENCE, [peer] if peer in PEERS else PEERS)[1]
+    return peer, whole + 10 * fastest(
+        training_part(job), PATIENCE, [peer] if peer in PEERS else PEERS
+    )[1]
 
 
 def tall() -> Iterator[Result]:
@@ -194,7 +205,9 @@ def memory() -> Iterator[Result]:
             np.save(x := Path(folder, "x.npy"), job.x)
             np.save(y := Path(folder, "y.npy"), job.y)
             grid = f"--lambda-min-ratio={job.lambdas[-1] / job.lambdas[0]}"
-            peak = peak_bytes(PROGRAM, "regress", "fit", x, "--target", y, grid, "-o", Path(folder, "out"))
+            peak = peak_bytes(
+                PROGRAM, "regress", "fit", x, "--target", y, grid, "-o", Path(folder, "out")
+            )
             model = json.loads(Path(folder, "out", "model.json").read_text())
         used = len({j for point in model["coefficients"] for j in point["indices"]})
         allowed = 1.6 * job.x.nbytes + 8 * used**2
@@ -207,7 +220,13 @@ def jacobi() -> Iterator[Result]:
         times = run_json(BUILD / "bench" / "jacobi_step", 30000, storage, 1)
         detail = f"{times['bytes'] / times['step'] / 1e9:.1f} GB/s"
         target = None if storage == "f8" else 0.85
-        yield Result(f"regress Jacobi step, {storage}", "plain read", times["read"] / times["step"], target, detail)
+        yield Result(
+            f"regress Jacobi step, {storage}",
+            "plain read",
+            times["read"] / times["step"],
+            target,
+            detail,
+        )
 
 
 def paper_case() -> Iterator[Result]:
@@ -218,4 +237,18 @@ def paper_case() -> Iterator[Result]:
     yield Result("regress Jacobi step, 107520^2", "eight FPGAs", rate / 32e9, 1, detail)
 
 
-BENCHMARKS = [wide_lasso, wide_net, square_lasso, square_net, tall, cv_tall, cv_wide, cv_adaptive, sparse, real_data, memory, jacobi, paper_case]
+BENCHMARKS = [
+    wide_lasso,
+    wide_net,
+    square_lasso,
+    square_net,
+    tall,
+    cv_tall,
+    cv_wide,
+    cv_adaptive,
+    sparse,
+    real_data,
+    memory,
+    jacobi,
+    paper_case,
+]

@@ -41,7 +41,8 @@ void run(Index size, Storage storage, int threads) {
   // A Toeplitz matrix, so that any row can be checked without a second copy.
   PackedMatrix matrix(size, storage, true);
   Team all(0);
-  all.for_each(size, [&](Index i, int) { matrix.set_row(i, std::span(band).subspan(size - i, i)); });
+  all.for_each(size,
+               [&](Index i, int) { matrix.set_row(i, std::span(band).subspan(size - i, i)); });
   const std::span<const std::byte> bytes = matrix.bytes();
   constexpr Index parts = 32;
   std::atomic<std::uint64_t> sum = 0;
@@ -51,9 +52,11 @@ void run(Index size, Storage storage, int threads) {
   for (int round = 0; round < 5; ++round) {
     step = std::min(step, seconds_of([&] { matrix.multiply(x, y, team); }));
     read = std::min(read, seconds_of([&] {
-      const std::size_t share = bytes.size() / parts / 64 * 64;
-      team.for_each(parts, [&](Index part, int) { sum ^= checksum(bytes.subspan(part * share, share)); });
-    }));
+                      const std::size_t share = bytes.size() / parts / 64 * 64;
+                      team.for_each(parts, [&](Index part, int) {
+                        sum ^= checksum(bytes.subspan(part * share, share));
+                      });
+                    }));
   }
   double error = 0;
   for (const Index i : {Index{0}, size / 3, size - 1}) {
@@ -61,7 +64,8 @@ void run(Index size, Storage storage, int threads) {
     for (Index j = 0; j < size; ++j) exact += band[size - std::abs(i - j)] * x[j];
     error = std::max(error, std::abs(y[i] - exact));
   }
-  fmt::print(R"({{"step": {}, "read": {}, "bytes": {}, "error": {}}})", step, read, bytes.size(), error);
+  fmt::print(R"({{"step": {}, "read": {}, "bytes": {}, "error": {}}})", step, read, bytes.size(),
+             error);
 }
 
 }  // namespace

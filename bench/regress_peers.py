@@ -110,7 +110,9 @@ def adelie(job: Job, tolerance: float, limit: float) -> tuple[float, Array]:
         x = ad.matrix.sparse(job.x) if scipy.sparse.issparse(job.x) else job.x
         options = {"alpha": job.l1_ratio, "lmda_path": job.lambdas, "tol": tolerance}
         options |= {"intercept": False, "early_exit": False, "progress_bar": False}
-        return ad.grpnet(x, ad.glm.gaussian(job.y), max_iters=10**8, adev_tol=1, ddev_tol=0, **options).betas
+        return ad.grpnet(
+            x, ad.glm.gaussian(job.y), max_iters=10**8, adev_tol=1, ddev_tol=0, **options
+        ).betas
 
     seconds, betas = timed(fit, limit)
     return seconds, betas.toarray()

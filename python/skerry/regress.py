@@ -185,7 +185,9 @@ def _fit(job: Any, data: Data, target: Source | None, options: Options) -> Fit:
     if chosen := summary.get("cv"):
         validation = Validation(
             chosen["l1_ratios"],
-            *(arrays[f"cv_{name}"] for name in ("lambdas", "errors", "standard_errors")),
+            arrays["cv_lambdas"],
+            arrays["cv_errors"],
+            arrays["cv_standard_errors"],
             **{key: chosen[key] for key in ("index_min", "index_1se", "lambda_min", "lambda_1se")},
         )
     return Fit(

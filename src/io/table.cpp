@@ -209,7 +209,8 @@ Table read_table(const Path& path, const std::function<bool(const std::string&)>
 std::string text_cell(std::string_view text) {
   std::string cell(text);
   const std::size_t first = cell.find_first_not_of(' ');
-  if (first != std::string::npos && cell.find_first_of("=+-@\t\r") == first) cell.insert(cell.begin(), '\'');
+  if (first != std::string::npos && cell.find_first_of("=+-@\t\r") == first)
+    cell.insert(cell.begin(), '\'');
   if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;
   std::string quoted(2 * cell.size() + 2, ' ');
   quoted.resize(csv_write(quoted.data(), quoted.size(), cell.data(), cell.size()));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <cmath>
+#include <fstream>
 
 #include "core/random.hpp"
 #include "io/formats.hpp"
@@ -67,6 +68,25 @@ Array array_of(const std::vector<double>& values) {
   return array;
 }
 
+/// Tables that an earlier run left in the folder, and that would not describe the new model.
+std::vector<Path> outdated_tables(const Path& folder, const Json& written,
+                                  const std::vector<Path>& inputs) {
+  const auto lists = [](const Json& files, const char* name) {
+    return std::find(files.begin(), files.end(), name) != files.end();
+  };
+  std::vector<Path> outdated;
+  for (const char* name : {"cv.csv", "coefficients.csv"}) {
+    std::error_code error;
+    const auto is_this = [&](const Path& input) { return equivalent(input, folder / name, error); };
+    if (lists(written, name) || !exists(folder / name) || std::ranges::any_of(inputs, is_this))
+      continue;
+    const Json earlier = Json::parse(std::ifstream(folder / "model.json"), nullptr, false);
+    if (earlier.contains("files") && lists(earlier["files"], name))
+      outdated.push_back(folder / name);
+  }
+  return outdated;
+}
+
 Report fit_model(const RegressRequest& request, bool validate, const Execution& execution) {
   Report report = {begin_summary(validate ? "regress cv" : "regress fit", request)};
   regress::Options options = request.options;
@@ -122,7 +142,9 @@ Report fit_model(const RegressRequest& request, bool validate, const Execution& 
     if (fit.validation) write_validation(claim("cv.csv"), *fit.validation);
     if (fit.statistics) write_statistics(claim("coefficients.csv"), fit, names);
     write_model(claim("model.json"), report.summary, fit);
+    const auto outdated = outdated_tables(request.output, report.summary["files"], inputs.files);
     folder->publish();
+    for (const Path& path : outdated) std::filesystem::remove(path);
   }
   if (plot) {
     std::vector<plot::Panel> panels = {path_panel(fit, names)};

@@ -150,8 +150,11 @@ std::vector<std::string> inferred_levels(const io::Table& table, const io::Table
     for (char& c : key) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
     const auto [first, is_new] = spellings.emplace(key, level);
     if (is_new) continue;
-    reject_cell(table, column, std::ranges::find(column.texts, level) - column.texts.begin(),
-                fmt::format("but other rows have '{:.40}'; spell them alike, or name the column in --categorical", first->second));
+    reject_cell(
+        table, column, std::ranges::find(column.texts, level) - column.texts.begin(),
+        fmt::format(
+            "but other rows have '{:.40}'; spell them alike, or name the column in --categorical",
+            first->second));
   }
   if (std::ssize(levels) > std::max<Index>(2, table.rows / 2)) {
     reject_cell(table, column, 0,

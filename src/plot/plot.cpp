@@ -118,7 +118,8 @@ void draw_lines(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
   std::vector<double> taken;
   for (long row = 0; row < named; ++row) {
     const double level = scaled.values.a[row * panel.columns + left];
-    if (std::ranges::any_of(taken, [&](double y) { return std::abs(y - level) < 0.7 * margin; })) continue;
+    if (std::ranges::any_of(taken, [&](double y) { return std::abs(y - level) < 0.7 * margin; }))
+      continue;
     taken.push_back(level);
     graph.Puts({x.a[left], level + 0.15 * margin}, ("    " + as_typed(panel.legend[row])).c_str(),
                fmt::format("{}:L", colour(row)).c_str(), -0.7);

@@ -21,7 +21,9 @@ struct LineAllocator {
   using value_type = T;
   static constexpr std::align_val_t line{64};
 
-  T* allocate(std::size_t count) { return static_cast<T*>(::operator new(count * sizeof(T), line)); }
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(::operator new(count * sizeof(T), line));
+  }
   void deallocate(T* start, std::size_t /*count*/) { ::operator delete(start, line); }
   bool operator==(const LineAllocator&) const = default;
 };

@@ -166,7 +166,8 @@ void ResidualLoss::build_kernel() {
         }
       }
       ProductKernels<double>::get().multiply({run[left].values, n, count, 1, n},
-                                             {flat(scaled), panels, depth * batch}, kernel.row(0), kernel.step());
+                                             {flat(scaled), panels, depth * batch}, kernel.row(0),
+                                             kernel.step());
     }
   });
 }
@@ -177,7 +178,8 @@ bool ResidualLoss::solve_dual(std::span<const Term> terms, const Lanes& lambda, 
   if (std::ssize(terms) < 2 * n || 32.0 * n * n > dual_bytes || lambda.back() == 0) return false;
   Vector ridges;
   for (const Term& term : terms) {
-    const bool plain = term.l1 == 0 && term.l2 > 0 && std::isinf(term.lower) && std::isinf(term.upper);
+    const bool plain =
+        term.l1 == 0 && term.l2 > 0 && std::isinf(term.lower) && std::isinf(term.upper);
     if (!plain && !term.is_fixed()) return false;
     ridges.push_back(plain ? term.l2 : HUGE_VAL);
   }
@@ -190,7 +192,8 @@ bool ResidualLoss::solve_dual(std::span<const Term> terms, const Lanes& lambda, 
   Vector a(n);
   fresh_ = {Panel(n)};
   for (Index lane = 0; lane < batch && kernel_; ++lane) {
-    if (lane == 0 || lambda[lane] != lambda[lane - 1]) cholesky.solve(*kernel_, unit, lambda[lane], 0, -1, 2, a);
+    if (lane == 0 || lambda[lane] != lambda[lane - 1])
+      cholesky.solve(*kernel_, unit, lambda[lane], 0, -1, 2, a);
     for (Index i = 0; i < n; ++i) fresh_.values[i][lane] = a[i];
   }
   columns_([&](std::span<const Column> run, Index first) {

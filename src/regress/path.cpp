@@ -163,7 +163,8 @@ class PathFollower {
     Loss& loss = problem_.loss();
     const bool by_jacobi = options_.solver == Solver::jacobi || penalty_.is_gaenet;
     if (by_jacobi && std::exchange(jacobi_size_, state_.b.size()) != state_.b.size()) {
-      jacobi_ = {options_.omega ? *options_.omega : stable_omega(loss, state_.terms), options_.omega.has_value()};
+      jacobi_ = {options_.omega ? *options_.omega : stable_omega(loss, state_.terms),
+                 options_.omega.has_value()};
     }
     if (penalty_.is_gaenet) {
       Vector thetas;

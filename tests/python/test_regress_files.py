@@ -116,6 +116,18 @@ def test_cross_validate_then_predict(program):
     program.fails("regress predict out data.csv -o data.csv")
 
 
+def test_a_rerun_removes_only_its_own_outdated_tables(program):
+    write(CLEAN)
+    program("regress cv data.csv --target y -o out")
+    write("mine", "out/coefficients.csv")
+    program("regress fit data.csv --target y -o out")
+    assert {path.name for path in Path("out").iterdir()} == {
+        "coefficients.csv",
+        "model.json",
+        "path.csv",
+    }
+
+
 def test_model_format_1(program):
     model = {
         "format": "skerry-regression",
@@ -186,7 +198,10 @@ def test_data_frames_match_files(program):
     assert np.array_equal(fit.coefficients, regress.cv("data.csv", "y").coefficients)
     assert np.array_equal(fit.predict(frame[["age", "site", "dose"]]), fit.predict("data.csv"))
     coded = frame.assign(site=[1, 2, 1, 0, 2, 0, 1, 2])
-    for other in regress.cv(coded, "y", categorical=["site"]), regress.cv(coded.astype({"site": "category"}), "y"):
+    for other in (
+        regress.cv(coded, "y", categorical=["site"]),
+        regress.cv(coded.astype({"site": "category"}), "y"),
+    ):
         assert np.array_equal(other.predict(coded), fit.predict(frame))
     frame.loc[2, "dose"] = np.nan
     with pytest.raises(InputError, match="row 3, column 'dose'"):
