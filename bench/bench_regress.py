@@ -1,7 +1,7 @@
 """Regression against the fastest peer that reaches the same verified gap, on one thread.
 
-Times against peers are processor time. SKERRY_PEERS, a list with commas, narrows the peers that are tried,
-and SKERRY_PEER_SECONDS is how long one may take.
+Times against peers are processor time. SKERRY_PEERS, a list with commas, narrows the peers that
+are tried, and SKERRY_PEER_SECONDS is how long one may take.
 """
 
 import json
