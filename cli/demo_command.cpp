@@ -8,6 +8,7 @@ void add_demo_command(CLI::App& app, Invocation& invocation) {
   static const std::map<std::string, Demo> demos = {
       {"field", field_demo()},
       {"lens", lens_demo()},
+      {"regress", regress_demo()},
   };
   struct Choices {
     std::string system = "field";

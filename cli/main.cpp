@@ -40,6 +40,7 @@ int run(int argc, char** argv) {
     add_demo_command(app, invocation);
     add_field_commands(app, invocation);
     add_lens_commands(app, invocation);
+    add_regress_commands(app, invocation);
     app.parse(argc, argv);
     run_job(invocation);
     return done;

@@ -1,6 +1,6 @@
 """Fast scientific inference on ordinary hardware."""
 
-from skerry import _core, field, lens
+from skerry import _core, field, lens, regress
 from skerry._core import instruction_sets, use_instruction_set
 from skerry.errors import ConvergenceError, Error, InputError
 
@@ -14,5 +14,6 @@ __all__ = [
     "field",
     "instruction_sets",
     "lens",
+    "regress",
     "use_instruction_set",
 ]

@@ -245,7 +245,7 @@ std::optional<double> parse_number(std::string_view text) {
   return value;
 }
 
-TextTable read_text(const Path& path, TextKind kind) {
+std::string read_plain_text(const Path& path) {
   std::string text = File(path, File::Mode::read).read_rest();
   if (text.find('\0') != nowhere) {
     throw InputError(
@@ -258,6 +258,11 @@ TextTable read_text(const Path& path, TextKind kind) {
   replace_all(text, "\u2212", "-");
   replace_all(text, "\r\n", "\n");
   std::ranges::replace(text, '\r', '\n');
+  return text;
+}
+
+TextTable read_text(const Path& path, TextKind kind) {
+  const std::string text = read_plain_text(path);
   TableReader reader(path, kind);
   for (std::size_t start = 0; start < text.size();) {
     const std::size_t end = std::min(text.find('\n', start), text.size());
