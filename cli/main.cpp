@@ -56,8 +56,7 @@ int run(int argc, char** argv) {
   } catch (const ConvergenceError& error) {
     return fail(invocation, not_converged, error.what());
   } catch (const Interrupted&) {
-    fail(invocation, failed,
-         "interrupted; a sampling run resumes when the same command is given again");
+    fail(invocation, failed, "interrupted; a job with a checkpoint resumes if it is run again");
     std::fflush(stdout);
     // Dying of the signal tells a calling shell script to stop as well.
     std::raise(Terminal::stop_signal());

@@ -15,6 +15,7 @@ Posterior sample_independently(DrawerFactory<T> factory, const Extents& image,
   SamplingRun run(options, units, execution);
   std::vector<Team> own_teams(drawer_count(image, options.samples, team));
   std::vector<Drawer<T>> drawers;
+  drawers.reserve(own_teams.size());
   for (Team& own : own_teams) {
     drawers.push_back(
         factory(own_teams.size() == 1 ? team : own, [&, first = drawers.empty()](double) {

@@ -30,9 +30,8 @@ std::vector<double> distinct_wavenumbers(const Extents& grid) {
     }
   }
   std::ranges::sort(values);
-  const auto repeats =
-      std::ranges::unique(values, [](double a, double b) { return b - a < 1e-9 * b; });
-  return {values.begin() + 1, repeats.begin()};
+  const auto same = [](double a, double b) { return b - a < 1e-9 * b; };
+  return {values.begin() + 1, std::unique(values.begin(), values.end(), same)};
 }
 
 }  // namespace
