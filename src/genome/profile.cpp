@@ -1,0 +1,210 @@
+#include "genome/profile.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "genome/portable/calling.hpp"
+
+namespace skerry::genome {
+namespace {
+
+// A profile's byte is 24 ln(4096 p) + 160: steps of 4%, from 1/800 to 50 times the mean.
+constexpr double steps_per_nat = 24;
+constexpr double byte_of_mean = 160;
+
+constexpr auto other_strand = [] {
+  std::array<std::uint16_t, kmer_count> others{};
+  for (int code = 0; code < kmer_count; ++code) {
+    others[code] = reverse_complement(code, composition_k);
+  }
+  return others;
+}();
+
+Spectrum on_both_strands(Spectrum values) {
+  for (int code = 0; code < kmer_count; ++code) {
+    double& other = values[other_strand[code]];
+    values[code] = other = (values[code] + other) / 2;
+  }
+  return values;
+}
+
+/// The frequencies of the first `length` bases.
+Spectrum prefixes(const Spectrum& frequencies, int length) {
+  Spectrum sums(1 << (2 * length));
+  const int run = kmer_count >> (2 * length);
+  for (std::size_t prefix = 0; prefix < sums.size(); ++prefix) {
+    const auto first = frequencies.begin() + prefix * run;
+    sums[prefix] = std::reduce(first, first + run);
+  }
+  return sums;
+}
+
+/// Takes out the base that has `place` bases after it.
+int without(int code, int place) {
+  return (code >> (2 * place + 2) << (2 * place)) | (code & ((1 << (2 * place)) - 1));
+}
+
+bool has_four_as(int code) {
+  return (code & 0xff) == 0 || (code & 0x3fc) == 0 || (code & 0xff0) == 0;
+}
+
+/// The chance of the second base of each pair, given the first.
+Spectrum transitions(const Spectrum& frequencies) {
+  Spectrum pairs = prefixes(frequencies, 2);
+  const Spectrum singles = prefixes(frequencies, 1);
+  for (int pair = 0; pair < 16; ++pair) pairs[pair] /= std::max(singles[pair / 4], 1e-300);
+  return pairs;
+}
+
+/// As in reads with about 4% errors.
+Spectrum blurred(const Spectrum& frequencies) {
+  Spectrum mixed = with_substitution(frequencies);
+  for (int code = 0; code < kmer_count; ++code) {
+    mixed[code] = 0.25 * mixed[code] + 0.75 * frequencies[code];
+  }
+  return mixed;
+}
+
+Spectrum last_base_logs(const Spectrum& frequencies) {
+  const Spectrum contexts = prefixes(frequencies, 5);
+  Spectrum logs(kmer_count);
+  for (int code = 0; code < kmer_count; ++code) {
+    logs[code] = std::log(static_cast<float>(frequencies[code] / contexts[code / 4]));
+  }
+  return logs;
+}
+
+}  // namespace
+
+const std::array<std::uint16_t, kmer_count>& canonical_index() {
+  static constexpr auto places = [] {
+    std::array<std::uint16_t, kmer_count> table{};
+    for (int code = 0, next = 0; code < kmer_count; ++code) {
+      table[code] = other_strand[code] < code ? table[other_strand[code]] : next++;
+    }
+    return table;
+  }();
+  return places;
+}
+
+Index add_kmers(std::string_view bases, Spectrum& counts, double weight) {
+  Index count = 0;
+  for (KmerCursor cursor(bases.data(), bases.size(), composition_k); cursor.advance(); ++count) {
+    counts[cursor.code()] += weight / 2;
+    counts[other_strand[cursor.code()]] += weight / 2;
+  }
+  return count;
+}
+
+std::vector<std::uint8_t> pack_profile(const Spectrum& counts) {
+  const double mean = std::reduce(counts.begin(), counts.end()) / kmer_count + 0.5;
+  std::vector<std::uint8_t> bytes(canonical_count);
+  for (int code = 0; code < kmer_count; ++code) {
+    const double level = steps_per_nat * std::log((counts[code] + 0.5) / mean) + byte_of_mean;
+    bytes[canonical_index()[code]] = std::lround(std::clamp(level, 0.0, 255.0));
+  }
+  return bytes;
+}
+
+Spectrum profile_of(const Model& model, Index genome) {
+  static const auto levels = [] {
+    std::array<double, 256> table{};
+    for (int byte = 0; byte < 256; ++byte) table[byte] = std::exp(byte / steps_per_nat);
+    return table;
+  }();
+  Spectrum frequencies(kmer_count);
+  const auto& places = canonical_index();
+  for (int code = 0; code < kmer_count; ++code) {
+    frequencies[code] = levels[model.profiles[genome * canonical_count + places[code]]];
+  }
+  const double scale = 1 / std::reduce(frequencies.begin(), frequencies.end());
+  for (double& frequency : frequencies) frequency *= scale;
+  return frequencies;
+}
+
+Spectrum with_substitution(const Spectrum& frequencies) {
+  Spectrum result(kmer_count);
+  for (int step = 1; step < kmer_count; step *= 4) {
+    for (int first = 0; first < kmer_count; first += 4 * step) {
+      for (int code = first; code < first + step; ++code) {
+        double sum = 0;
+        for (int base = 0; base < 4; ++base) sum += frequencies[code + base * step];
+        for (int base = 0; base < 4; ++base) result[code + base * step] += sum * (1.0 / 24);
+      }
+    }
+  }
+  return result;
+}
+
+Spectrum with_insertion(const Spectrum& frequencies, bool repeats_a_base) {
+  const Spectrum shorter = prefixes(frequencies, 5);
+  Spectrum result(kmer_count);
+  for (int code = 0; code < kmer_count; ++code) {
+    for (int place = 1; place < 5; ++place) {
+      const bool repeats = ((code >> (2 * place)) & 3) == ((code >> (2 * place + 2)) & 3);
+      result[code] += shorter[without(code, place)] / 4 * (repeats_a_base ? repeats : 0.25);
+    }
+  }
+  return on_both_strands(result);
+}
+
+Spectrum with_deletion(const Spectrum& frequencies) {
+  const Spectrum contexts = prefixes(frequencies, 5);
+  Spectrum result(kmer_count);
+  for (int longer = 0; longer < 4 * kmer_count; ++longer) {
+    const int last = longer % kmer_count;
+    const double frequency = frequencies[longer / 4] * frequencies[last] / contexts[last / 4];
+    for (int place = 1; place < 6; ++place) result[without(longer, place)] += frequency / 5;
+  }
+  return on_both_strands(result);
+}
+
+Spectrum from_pairs(const Spectrum& frequencies) {
+  const Spectrum next = transitions(frequencies);
+  Spectrum result = prefixes(frequencies, 1);
+  while (result.size() < kmer_count) {
+    Spectrum longer(4 * result.size());
+    for (std::size_t code = 0; code < longer.size(); ++code) {
+      longer[code] = result[code / 4] * next[code % 16];
+    }
+    result = std::move(longer);
+  }
+  return result;
+}
+
+Spectrum log_likelihoods(const Spectrum& frequencies) {
+  return on_both_strands(last_base_logs(blurred(frequencies)));
+}
+
+Signature signature_of(const Spectrum& frequencies) {
+  const Spectrum tolerant = blurred(frequencies);
+  Spectrum next = transitions(tolerant);
+  for (double& chance : next) chance = std::log(chance);
+  Spectrum evidence = last_base_logs(tolerant);
+  for (int code = 0; code < kmer_count; ++code) evidence[code] -= next[code % 16];
+  evidence = on_both_strands(std::move(evidence));
+  // Animals' DNA is full of runs of A or T, so those are never evidence for a bacterium.
+  for (int code = 0; code < kmer_count; ++code) {
+    if (has_four_as(code) || has_four_as(other_strand[code])) {
+      evidence[code] = std::min(evidence[code], 0.0);
+    }
+  }
+
+  const Spectrum plain = from_pairs(tolerant);
+  const double centre = std::transform_reduce(plain.begin(), plain.end(), evidence.begin(), 0.0);
+  double variance = 1e-12;
+  for (int code = 0; code < kmer_count; ++code) {
+    variance += plain[code] * (evidence[code] - centre) * (evidence[code] - centre);
+  }
+  const double scale = signature_deviation / std::sqrt(variance);
+  Signature signature{};
+  for (int code = 0; code < kmer_count; ++code) {
+    const double value = std::clamp(scale * (evidence[code] - centre), -127.0, 127.0);
+    signature.values[code] = static_cast<std::int8_t>(value + std::copysign(0.5, value));
+    signature.mean += frequencies[code] * signature.values[code];
+  }
+  return signature;
+}
+
+}  // namespace skerry::genome

@@ -1,0 +1,223 @@
+#include <fmt/format.h>
+
+#include <charconv>
+#include <numeric>
+
+#include "io/genome_model.hpp"
+#include "jobs/genome_figures.hpp"
+#include "jobs/genome_files.hpp"
+#include "jobs/genome_reads.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::jobs {
+namespace {
+
+/// The outcome of a read: its genome, or one past the last for `unclassified`.
+class Outcomes {
+ public:
+  Outcomes(const genome::Model& model, bool call_all)
+      : names(model.labels), counts(names.size() + 1), call_all_(call_all) {
+    names.emplace_back("unclassified");
+    none_ = std::ssize(names) - 1;
+  }
+
+  Index of(const genome::Call& call) const {
+    return call.genome >= 0 && (call.confident || call_all_) ? call.genome : none_;
+  }
+  void count(const Batch& batch) {
+    for (const genome::Call& call : batch.calls) ++counts[of(call)];
+  }
+  Index total() const { return std::reduce(counts.begin(), counts.end()); }
+
+  void summarise(Json& summary) const {
+    summary["reads"] = total();
+    summary["unclassified"] = counts.back();
+    for (Index i = 0; i < none_; ++i) summary["counts"][names[i]] = counts[i];
+  }
+
+  /// Kraken's six columns. Labels have no taxonomy, so each is a species under the root.
+  std::string kraken_report() const {
+    std::string text;
+    const auto row = [&](Index clade, Index own, char rank, Index number, std::string_view name) {
+      const double percent =
+          100 * static_cast<double>(clade) / static_cast<double>(std::max<Index>(total(), 1));
+      text += fmt::format("{:6.2f}\t{}\t{}\t{}\t{}\t{}\n", percent, clade, own, rank, number, name);
+    };
+    row(counts.back(), counts.back(), 'U', 0, "unclassified");
+    row(total() - counts.back(), 0, 'R', 1, "root");
+    std::vector<Index> order(none_);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::stable_sort(order, std::greater(), [&](Index i) { return counts[i]; });
+    // Numbers from a billion up belong to no taxon of NCBI's.
+    for (const Index i : order) {
+      if (counts[i] > 0) row(counts[i], counts[i], 'S', 1000000000 + i, "  " + names[i]);
+    }
+    return text;
+  }
+
+  std::vector<std::string> names;
+  std::vector<Index> counts;
+
+ private:
+  bool call_all_;
+  Index none_ = 0;
+};
+
+/// With two decimals. Rounding to an integer first is several times faster than printing a float.
+char* put_score(char* to, double value) {
+  *to = '-';
+  to += value < 0;
+  const auto hundredths = static_cast<std::uint64_t>(std::abs(value) * 200 + 1) / 2;
+  to = std::to_chars(to, to + 20, hundredths / 100).ptr;
+  to[0] = '.';
+  to[1] = static_cast<char>('0' + hundredths / 10 % 10);
+  to[2] = static_cast<char>('0' + hundredths % 10);
+  return to + 3;
+}
+
+void format_rows(Batch& batch, const Outcomes& outcomes, std::size_t longest_label) {
+  batch.text.resize(2 * batch.reads.names.size() + batch.calls.size() * (longest_label + 80));
+  char* to = batch.text.data();
+  for (Index i = 0; i < batch.reads.size(); ++i) {
+    const genome::Call& call = batch.calls[i];
+    const std::string_view name = batch.reads.name(i);
+    // A spreadsheet would take such a name for a formula, or for the start of a quotation.
+    const char first = name.empty() ? ' ' : name[0];
+    if (first == '=' || first == '+' || first == '-' || first == '@' || first == '"') *to++ = '\'';
+    to = std::ranges::copy(name, to).out;
+    *to++ = '\t';
+    to = std::ranges::copy(outcomes.names[outcomes.of(call)], to).out;
+    *to++ = '\t';
+    to = put_score(to, call.score);
+    *to++ = '\t';
+    to = put_score(to, call.margin);
+    *to++ = '\t';
+    to = std::to_chars(to, to + 20, call.kmers).ptr;
+    *to++ = '\n';
+  }
+  batch.text.resize(to - batch.text.data());
+}
+
+/// The calls as columns, for a caller who wants no file.
+class Columns {
+ public:
+  void add(const Batch& batch, const Outcomes& outcomes) {
+    for (Index i = 0; i < batch.reads.size(); ++i) {
+      const genome::Call& call = batch.calls[i];
+      values_->insert(values_->end(), {static_cast<double>(outcomes.of(call)), call.score,
+                                       call.margin, static_cast<double>(call.kmers)});
+      names_.append(batch.reads.name(i)).push_back('\n');
+    }
+  }
+
+  void hand_to(Report& report) {
+    report.summary["names"] = std::move(names_);
+    report.arrays["calls"] = values_->empty() ? Array({0, 4}, DType::float64)
+                                              : Array({std::ssize(*values_) / 4, 4}, DType::float64,
+                                                      values_->data(), values_);
+  }
+
+ private:
+  std::shared_ptr<std::vector<double>> values_ = std::make_shared<std::vector<double>>();
+  std::string names_;
+};
+
+Json read_options(const GenomeRequest& request) {
+  return {{"model", request.model.string()}, {"reads", request.reads}, {"paired", request.paired}};
+}
+
+}  // namespace
+
+Report genome_classify(const GenomeRequest& request, const Execution& execution) {
+  Report report = {begin_genome_summary("classify", request, read_options(request))};
+  report.summary["options"]["call_all"] = request.call_all;
+  const std::string provenance = "skerry " + to_text(report.summary);
+  const std::vector<Path> inputs = input_files(request);
+  PendingFile table(request.output, inputs);
+  // Readers of the table and the report allow no comments, so the run is recorded beside them.
+  PendingFile record(table ? request.output.string() + ".json" : "", inputs);
+  PendingFile kraken(request.report, inputs);
+  PendingPlot plot(request.plot, inputs);
+  const genome::Model model = io::read_genome_model(request.model);
+  const genome::Classifier classifier(model, execution);
+
+  Outcomes outcomes(model, request.call_all);
+  const std::size_t longest_label = std::ranges::max(outcomes.names, {}, &std::string::size).size();
+  std::optional<io::File> file;
+  if (table) {
+    file.emplace(table.staged(), io::File::Mode::replace)
+        .append("read\tlabel\tscore\tmargin\tkmers\n");
+  }
+  Columns columns;
+  classify_reads(
+      request, classifier, execution,
+      [&](Batch& batch) {
+        if (file) format_rows(batch, outcomes, longest_label);
+      },
+      [&](const Batch& batch) {
+        outcomes.count(batch);
+        file ? file->append(batch.text) : columns.add(batch, outcomes);
+      });
+
+  outcomes.summarise(report.summary);
+  if (plot) {
+    plot.publish({label_panel("Calls", "reads", outcomes.names,
+                              {outcomes.counts.begin(), outcomes.counts.end()})},
+                 provenance);
+  }
+  kraken.publish(outcomes.kraken_report());
+  record.publish(to_text(report.summary) + "\n");
+  table.publish();
+  if (!table) columns.hand_to(report);
+  return report;
+}
+
+Report genome_identify(const GenomeRequest& request, const Execution& execution) {
+  Json summary = begin_genome_summary("identify", request, read_options(request));
+  const std::string provenance = "skerry " + to_text(summary);
+  const std::vector<Path> inputs = input_files(request);
+  PendingFile output(request.output, inputs);
+  PendingFile kraken(request.report, inputs);
+  PendingPlot plot(request.plot, inputs);
+  const genome::Model model = io::read_genome_model(request.model);
+
+  Outcomes outcomes(model, false);
+  genome::Census census(model, request.seed);
+  Index kmers = 0;
+  classify_reads(
+      request, genome::Classifier(model, execution), execution, [](Batch& /*batch*/) {},
+      [&](const Batch& batch) {
+        outcomes.count(batch);
+        for (Index i = 0; i < batch.reads.size(); ++i) {
+          census.add(batch.reads.sequence(i), batch.calls[i]);
+          kmers += batch.calls[i].kmers;
+        }
+      });
+  const genome::Identification found = census.identify();
+
+  const bool is_named = !found.species.empty() && found.species[0].share > found.unknown_share;
+  summary["label"] = is_named ? model.labels[found.species[0].genome] : "unknown";
+  std::vector<double> shares(model.labels.size() + 1);
+  summary["misfits"] = Json::object();
+  for (const auto& species : found.species) {
+    summary["shares"][model.labels[species.genome]] = shares[species.genome] = species.share;
+    summary["misfits"][model.labels[species.genome]] = species.misfit;
+  }
+  summary["shares"]["unknown"] = shares.back() = found.unknown_share;
+  summary["mixture"] = found.species.size() + (found.unknown_share >= 0.1) > 1;
+  summary["kmers"] = kmers;
+  outcomes.summarise(summary);
+  if (found.species.empty() && kmers < 50000) {
+    execution.note("fewer than 50,000 bases may be too few to name a species");
+  }
+  if (plot) {
+    std::vector<std::string> names = model.labels;
+    names.emplace_back("unknown");
+    plot.publish({label_panel("Sample", "share of the bases", names, shares)}, provenance);
+  }
+  kraken.publish(outcomes.kraken_report());
+  output.publish(to_text(summary) + "\n");
+  return {summary};
+}
+
+}  // namespace skerry::jobs

@@ -1,0 +1,55 @@
+#include <fmt/format.h>
+
+#include "genome/firmware_image.hpp"
+#include "genome/model.hpp"
+#include "io/genome_model.hpp"
+#include "jobs/genome_figures.hpp"
+#include "jobs/genome_files.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::jobs {
+
+Report genome_train(const GenomeRequest& request, const Execution& execution) {
+  const auto encoding =
+      choose<genome::Encoding>("--encoding", request.encoding, genome::encoding_names);
+  const genome::TrainOptions options = {
+      .encoding = encoding,
+      .neurons = genome::neuron_count(encoding, request.neurons),
+      .format = request.format,
+      .split = choose<genome::Split>("--split", request.split, genome::split_names),
+      .seed = request.seed};
+  genome::parse_format(options.format);
+  Json summary = begin_genome_summary("train", request,
+                                      {{"encoding", request.encoding},
+                                       {"neurons", options.neurons.value_or(0)},
+                                       {"format", options.format}});
+  const std::string provenance = to_text(summary);
+  if (request.output.empty()) throw InputError("the model needs an output file");
+  PendingFile output(request.output, input_files(request));
+  PendingPlot plot(request.plot, input_files(request));
+
+  const genome::Model model =
+      genome::train(read_references(request.genomes, execution), options, execution);
+  io::write_genome_model(output.staged(), model, provenance);
+  const auto bytes = std::filesystem::file_size(output.staged());
+  summary["labels"] = model.labels;
+  summary["bytes"] = bytes;
+  summary["bytes_per_genome"] = bytes / model.labels.size();
+  if (plot) plot.publish({margin_panel(model)}, "skerry " + provenance);
+  output.publish();
+  return {summary};
+}
+
+Report genome_export(const GenomeRequest& request, const Execution& execution) {
+  Json summary = begin_genome_summary("export", request, {{"model", request.model.string()}});
+  if (request.output.empty()) throw InputError("the image needs an output file");
+  PendingFile output(request.output, input_files(request));
+  const genome::Model model = io::read_genome_model(request.model);
+  const std::string image = genome::firmware_image(model, "skerry " + to_text(summary), execution);
+  output.publish(image);
+  summary["labels"] = model.labels;
+  summary["bytes"] = image.size();
+  return {summary};
+}
+
+}  // namespace skerry::jobs
