@@ -54,6 +54,8 @@ set_target_properties(skerry_program PROPERTIES OUTPUT_NAME skerry)
 target_link_libraries(skerry_program PRIVATE skerry skerry_internal CLI11::CLI11)
 set(modules)
 
+include(cmake/genome.cmake)
+
 if(SKERRY_PLOTS)
   find_package(PNG REQUIRED)
   find_library(mathgl mgl REQUIRED)

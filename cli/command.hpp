@@ -36,6 +36,9 @@ void add_lens_commands(CLI::App& app, Invocation& invocation);
 Demo field_demo();
 Demo lens_demo();
 
+void add_genome_commands(CLI::App& app, Invocation& invocation);
+Demo genome_demo();
+
 void add_demo_command(CLI::App& app, Invocation& invocation);
 
 }  // namespace skerry::cli

@@ -7,6 +7,7 @@ namespace skerry::cli {
 void add_demo_command(CLI::App& app, Invocation& invocation) {
   static const std::map<std::string, Demo> demos = {
       {"field", field_demo()},
+      {"genome", genome_demo()},
       {"lens", lens_demo()},
   };
   struct Choices {

@@ -39,6 +39,7 @@ int run(int argc, char** argv) {
     app.get_formatter()->column_width(40);
     add_demo_command(app, invocation);
     add_field_commands(app, invocation);
+    add_genome_commands(app, invocation);
     add_lens_commands(app, invocation);
     app.parse(argc, argv);
     run_job(invocation);

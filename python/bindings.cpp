@@ -50,4 +50,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("instruction_sets", skerry::instruction_sets);
   module.def("use_instruction_set", skerry::use_instruction_set);
   skerry::python::bind_fields(module);
+  skerry::python::bind_genomes(module);
 }

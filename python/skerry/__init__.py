@@ -1,6 +1,6 @@
 """Fast scientific inference on ordinary hardware."""
 
-from skerry import _core, field, lens
+from skerry import _core, field, genome, lens
 from skerry._core import instruction_sets, use_instruction_set
 from skerry.errors import ConvergenceError, Error, InputError
 
@@ -12,6 +12,7 @@ __all__ = [
     "InputError",
     "__version__",
     "field",
+    "genome",
     "instruction_sets",
     "lens",
     "use_instruction_set",
