@@ -42,8 +42,7 @@ target_compile_features(skerry PUBLIC cxx_std_20)
 target_include_directories(skerry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(skerry PRIVATE
-  skerry_internal PkgConfig::highway PkgConfig::fits Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(skerry PRIVATE ${libcsv})
+  skerry_internal PkgConfig::highway PkgConfig::fits Threads::Threads ${libcsv} ${CMAKE_DL_LIBS})
 target_compile_definitions(skerry PRIVATE
   SKERRY_VERSION="${PROJECT_VERSION}" "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2)")
 # Neither flag changes a result. They let plain loops with sqrt or a choice be vectorised.
@@ -55,6 +54,8 @@ add_executable(skerry_program ${program_sources})
 set_target_properties(skerry_program PROPERTIES OUTPUT_NAME skerry)
 target_link_libraries(skerry_program PRIVATE skerry skerry_internal CLI11::CLI11)
 set(modules)
+
+include(cmake/genome.cmake)
 
 if(SKERRY_PLOTS)
   find_package(PNG REQUIRED)
