@@ -66,8 +66,8 @@ TEST(Field, AllMethodsAgreeOnEveryKindOfGrid) {
 TEST(Field, LensingAndBandPowersRunOnSeveralThreads) {
   const Execution execution = {.threads = 3};
   Model model = {.noise_var = 1.0, .spectrum = Spectrum({1}, {3}), .boundary = Boundary::periodic};
-  const lens::Shear shear = {simulate({258, 255}, model, {.seed = 1}).data,
-                             simulate({258, 255}, model, {.seed = 2}).data};
+  const lens::Shear shear = {simulate({259, 255}, model, {.seed = 1}).data,
+                             simulate({259, 255}, model, {.seed = 2}).data};
   // White E modes of power 3 under noise 1 are shrunk by 3/4, and have a variance of 3/4.
   const lens::Maps maps = lens::map(shear, model, {}, execution);
   EXPECT_NEAR(maps.kappa_e[700], 0.75 * maps.ks_e[700], 0.02);
@@ -77,7 +77,7 @@ TEST(Field, LensingAndBandPowersRunOnSeveralThreads) {
   for (const Index chains : {1, 3}) {
     const SpectrumPosterior bands =
         infer_spectrum({{shear.g1}, {shear.g2}}, model, {.bands = 1},
-                       {.samples = 6, .chains = chains, .burn_in = 0}, execution);
+                       {.samples = 60, .chains = chains, .burn_in = 0}, execution);
     EXPECT_NEAR(bands.powers[0].median, 3, 0.15);
     EXPECT_NEAR(bands.powers[1].median, 0, 0.15);
   }

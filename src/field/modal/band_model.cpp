@@ -173,7 +173,8 @@ SmallMatrix BandModel<T>::start(Index band, const Scatter& scatter, UniformStrea
         std::max(mean_scatter(band, scatter, map) - 1, 1 / std::sqrt(bands_[band].modes));
     const double guess =
         std::min(excess / squared_weight / bands_[band].mean_gain, ceiling(band, map));
-    factor(map, map) = std::sqrt(guess) * std::exp(uniform() - 0.5);
+    const double spread = std::min(1.0, 30 / std::sqrt(bands_[band].modes));
+    factor(map, map) = std::sqrt(guess) * std::exp(spread * (uniform() - 0.5));
   }
   return factor;
 }
