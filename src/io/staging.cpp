@@ -28,6 +28,10 @@ Staging::Staging(const Path& output, Kind kind, std::vector<Path> inputs, std::s
   const std::string name = fmt::format(".{:.100}.skerry-{}", output_.filename().string(), tag);
   folder_ = output_.parent_path() / name;
   if (is_folder && !fs::exists(folder_, error)) folder_ = output_ / name;
+  for (Path parent = folder_.parent_path();
+       parent.has_relative_path() && !fs::exists(parent, error); parent = parent.parent_path()) {
+    new_parents_.push_back(parent);
+  }
   fs::create_directories(folder_ / "output", error);
   if (error) throw refuse(error.message());
   if (!lock_.emplace(folder_ / "lock", File::Mode::update).try_lock()) {
@@ -40,6 +44,8 @@ Staging::Staging(const Path& output, Kind kind, std::vector<Path> inputs, std::s
 Staging::~Staging() {
   std::error_code ignored;
   if (published_ || !fs::exists(checkpoint(), ignored)) fs::remove_all(folder_, ignored);
+  // This takes only those that are empty.
+  for (const Path& parent : new_parents_) fs::remove(parent, ignored);
 }
 
 Path Staging::claim(const Path& name) {

@@ -34,6 +34,8 @@ class Staging {
   Kind kind_;
   std::vector<Path> inputs_;
   Path folder_;
+  /// The parents that had to be made for it, deepest first.
+  std::vector<Path> new_parents_;
   std::optional<File> lock_;
   std::vector<Path> claimed_;
   bool published_ = false;

@@ -220,7 +220,7 @@ def test_a_header_that_claims_terabytes_is_refused(program):
         ("simulate --mask data.npy -o .", "overwrite the input"),
         ("simulate -o out", "--shape"),
         ("sample data.npy -o data.npy", "it is a file"),
-        ("sample data.npy -o out --samples 0", "--samples must be from 1"),
+        ("sample data.npy -o a/b --plot a/b/c.png --samples 0", "--samples must be from 1"),
         ("sample data.npy -o out --samples 2.5", "whole number"),
         ("sample data.npy -o out --seed -1", "--seed"),
         ("sample data.npy -o out --samples 1e11 --save-every 1", "GiB of disk"),
