@@ -90,7 +90,7 @@ Lanes solve_gaenet(Loss& loss, Batch& state, std::span<const double> thetas, dou
     const double theta = widening * thetas[j];
     const double spread = theta + b * b;
     const double l0 = state.lambda[lane] * state.terms[j].l1;
-    return (l0 > 0 ? 2 * l0 * theta / (spread * spread) : 0) + 2 * state.terms[j].l2;
+    return (l0 > 0 ? 2 * (l0 / spread) * (theta / spread) : 0) + 2 * state.terms[j].l2;
   };
   const auto update = [&](std::size_t j, Index lane, double target, double b) {
     return dropped[j][lane] ? 0 : target / (1 + weight.omega * diagonal(j, lane, b));
@@ -105,7 +105,9 @@ Lanes solve_gaenet(Loss& loss, Batch& state, std::span<const double> thetas, dou
         const double b = state.b[j][lane];
         const double slope = imbalance(bounds, 0, b, state.g[j][lane] - diagonal(j, lane, b) * b);
         if (dropped[j][lane] || slope == 0) continue;
-        slopes[lane] = std::max(slopes[lane], std::abs(slope) / stopping.target_norm);
+        slopes[lane] = std::isnan(slope)
+                           ? HUGE_VAL
+                           : std::max(slopes[lane], std::abs(slope) / stopping.target_norm);
       }
     }
     return std::ranges::max(slopes);

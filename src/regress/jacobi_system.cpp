@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <mutex>
 #include <random>
 
 #include "regress/packed_matrix.hpp"
@@ -140,7 +141,8 @@ class JacobiSystem {
     left_.resize(n_);
     for (Index i = 0; i < n_; ++i) left_[i] = 1 / std::sqrt(std::abs(diagonal[i]));
     const bool positive = std::ranges::min(diagonal) > 0;
-    if (positive) {
+    const bool negative = std::ranges::max(diagonal) < 0;
+    if (positive || negative) {
       // u·Av = v·Au for random u and v only if A is symmetric, to within its own rounding.
       const Vector u = times(left_, random_vector(n_, 1));
       const Vector v = times(left_, random_vector(n_, 2));
@@ -149,12 +151,30 @@ class JacobiSystem {
       result_.symmetric = std::abs(skew) <= 1e-6 * norm(times(left_, of_u));
     }
     right_ = left_;
-    if (result_.symmetric) return;
-    if (!dominant_) refuse(positive ? "it is not symmetric" : "its diagonal is not all positive");
-    right_ = ones;
-    for (Index i = 0; i < n_; ++i) left_[i] = 1 / diagonal[i];
+    if (result_.symmetric) {
+      for (double& factor : left_) factor = negative ? -factor : factor;
+      return;
+    }
+    if (!dominant_) worst = worst_column(diagonal);
+    if (worst > 1 + 1e-12)
+      refuse(positive || negative ? "it is not symmetric" : "its diagonal has both signs");
+    left_ = right_ = ones;
+    for (Index i = 0; i < n_; ++i) (dominant_ ? left_ : right_)[i] = 1 / diagonal[i];
     // With weak dominance, a full step may circle for ever.
     result_.omega = options_.omega.value_or(worst < 0.9 ? 1 : 2.0 / 3);
+  }
+
+  /// The largest sum of a column's other entries over its diagonal, in absolute values.
+  double worst_column(const Vector& diagonal) {
+    Vector sums(n_);
+    std::mutex mutex;
+    each_row([&](Index) { return n_; },
+             [&](Index i, Vector& row) {
+               row[i] = 0;
+               const std::scoped_lock lock(mutex);
+               for (Index j = 0; j < n_; ++j) sums[j] += std::abs(row[j] / diagonal[j]);
+             });
+    return std::ranges::max(sums);
   }
 
   void store() {
@@ -218,9 +238,10 @@ class JacobiSystem {
     for (double age = 0;;) {
       if (result_.iterations++ >= options_.max_iterations) {
         throw ConvergenceError(fmt::format(
-            "the residual is {:.2g}, above the tolerance {:g}, after {} iterations; the matrix may "
-            "be singular, or need more --max-iterations",
-            result_.residual, options_.tolerance, options_.max_iterations));
+            "the residual is about {:.2g}, above the tolerance {:g}, after {} iterations; the "
+            "matrix is ill-conditioned or singular. Raise --max-iterations, or use "
+            "`regress fit --model ols --no-intercept`",
+            result_.residual * norm(residual), options_.tolerance, options_.max_iterations));
       }
       execution_.progress("solving", std::log(result_.residual) / std::log(options_.tolerance));
       double alignment = 0;
@@ -259,7 +280,8 @@ class JacobiSystem {
   /// The stored matrix curves downwards along `direction`. Refuses the original if it does too.
   std::nullopt_t check_definite(const Vector& direction) {
     const Vector v = times(right_, direction);
-    if (!dominant_ && dot(v, original_product(v)) <= 0) refuse("it has an eigenvalue of 0 or less");
+    if (!dominant_ && dot(times(left_, direction), original_product(v)) <= 0)
+      refuse("it has an eigenvalue of 0, or eigenvalues of both signs");
     return std::nullopt;
   }
 

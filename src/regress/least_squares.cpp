@@ -112,11 +112,20 @@ Columns reduce_rows(const Sample& sample, const Vector& weights, const Vector& s
   return std::move(triangles[0]);
 }
 
+void back_substitute(const Columns& r, const Shape& kept, Vector& x) {
+  for (Index k = std::ssize(x) - 1; k >= 0; --k) {
+    x[k] /= r[kept[k]][k];
+    ProductKernels<double>::get().axpy(-x[k], r[kept[k]], x.data(), k);
+  }
+}
+
 /// Triangularises the columns in order, skipping any that the earlier ones explain to within
 /// rounding. Returns those kept.
-Shape independent_columns(const Columns& r, const Vector& shift, const Vector& factors) {
+Shape independent_columns(const Columns& r, const Vector& shift, const Vector& factors,
+                          double storage_error) {
   const auto& kernels = ProductKernels<double>::get();
   Shape kept;
+  Vector sizes(r.count);
   std::vector<Reflection> reflections;
   for (Index j = 0; j < r.count; ++j) {
     const double norm = std::sqrt(kernels.dot(r[j], r[j], r.rows));
@@ -125,6 +134,15 @@ Shape independent_columns(const Columns& r, const Vector& shift, const Vector& f
     if (j + 1 == r.count || (j > 0 && !factors.empty() && std::isinf(factors[j - 1]))) continue;
     const double rest = std::sqrt(kernels.dot(r[j] + rank, r[j] + rank, r.rows - rank));
     if (rest <= 1e-12 * norm + (j > 0 ? 1e-15 * std::abs(shift[j - 1]) : 0)) continue;
+    if (j > 0) sizes[j] = std::hypot(norm, shift[j - 1]);
+    if (storage_error > 0 && rest < 1e-2 * norm) {
+      // Every column in the combination that nearly gives this one brings its own rounding.
+      Vector shares(r[j], r[j] + rank);
+      back_substitute(r, kept, shares);
+      double size = sizes[j];
+      for (Index k = 0; k < rank; ++k) size += std::abs(shares[k]) * sizes[kept[k]];
+      if (rest <= storage_error * size) continue;
+    }
     reflections.emplace_back(r[j][rank], r[j] + rank + 1, r.rows - rank - 1);
     kept.push_back(j);
   }
@@ -134,7 +152,8 @@ Shape independent_columns(const Columns& r, const Vector& shift, const Vector& f
 }  // namespace
 
 LeastSquares least_squares(const Sample& sample, const Vector& weights, double weight_scale,
-                           const Options& options, Team& team, const Progress& progress) {
+                           double storage_error, const Options& options, Team& team,
+                           const Progress& progress) {
   const auto& kernels = ProductKernels<double>::get();
   const Index p = sample.x.columns;
   Vector shift = sample.x.moments(weights, team).means;
@@ -145,14 +164,8 @@ LeastSquares least_squares(const Sample& sample, const Vector& weights, double w
   const Columns r = reduce_rows(sample, weights, shift, team, progress);
   if (!std::isfinite(kernels.dot(r[0], r[0], r.values.size())))
     sample.x.reject_numbers(sample.names);
-  const Shape kept = independent_columns(r, shift, options.penalty_factors);
+  const Shape kept = independent_columns(r, shift, options.penalty_factors, storage_error);
   const Index rank = std::ssize(kept);
-  const auto back_substitute = [&](Vector& x) {
-    for (Index k = std::ssize(x) - 1; k >= 0; --k) {
-      x[k] /= r[kept[k]][k];
-      kernels.axpy(-x[k], r[kept[k]], x.data(), k);
-    }
-  };
 
   const double* target = r[p + 1];
   const auto square_from = [&](Index row) {
@@ -163,7 +176,7 @@ LeastSquares least_squares(const Sample& sample, const Vector& weights, double w
   const auto rows = static_cast<double>(std::ssize(weights) - std::ranges::count(weights, 0.0));
   const double variance = rows > rank ? residual_square / (rows - rank) : NAN;
   Vector b(target, target + rank);
-  back_substitute(b);
+  back_substitute(r, kept, b);
 
   // The covariance is the variance times R⁻¹ R⁻ᵀ, and the intercept is `lever`·b.
   Vector lever(rank);
@@ -173,7 +186,7 @@ LeastSquares least_squares(const Sample& sample, const Vector& weights, double w
   for (Index k = 0; k < rank; ++k) {
     Vector column(k + 1);
     column[k] = 1;
-    back_substitute(column);
+    back_substitute(r, kept, column);
     for (Index i = 0; i <= k; ++i) spreads[i] += column[i] * column[i];
     intercept_spread += std::pow(kernels.dot(lever.data(), column.data(), k + 1), 2);
   }

@@ -12,6 +12,7 @@ struct LeastSquares {
 /// Householder QR, taking the rows in blocks. `weights` sum to 1, and replace the sample's.
 /// `weight_scale` is the mean of the user's positive weights.
 LeastSquares least_squares(const Sample& sample, const Vector& weights, double weight_scale,
-                           const Options& options, Team& team, const Progress& progress);
+                           double storage_error, const Options& options, Team& team,
+                           const Progress& progress);
 
 }  // namespace skerry::regress

@@ -283,6 +283,17 @@ double largest_lambda(Problem& problem, const Penalty& penalty) {
   return largest > 0 ? largest : 1;
 }
 
+std::pair<double, double> ridge_strengths(const Scaling& scaling, const Penalty& penalty) {
+  double least = HUGE_VAL;
+  double most = 0;
+  for (const Term& term : terms_of(scaling, penalty, penalty.l1_ratio)) {
+    if (term.l2 == 0 || penalty.is_gaenet) continue;
+    least = std::min(least, term.l2);
+    most = std::max(most, term.l2);
+  }
+  return {std::min(least, most), most};
+}
+
 Path solve_path(Problem& problem, const Penalty& penalty, std::span<const double> lambdas,
                 const Progress& progress) {
   return PathFollower(problem, penalty, terms_of(problem.scaling, penalty, penalty.l1_ratio),

@@ -32,6 +32,9 @@ using Progress = std::function<void(double)>;
 /// The least λ at which no penalised column enters.
 double largest_lambda(Problem& problem, const Penalty& penalty);
 
+/// The least and greatest ridge term at λ = 1, over a column's variance. Both are 0 without one.
+std::pair<double, double> ridge_strengths(const Scaling& scaling, const Penalty& penalty);
+
 /// `lambdas` fall.
 Path solve_path(Problem& problem, const Penalty& penalty, std::span<const double> lambdas,
                 const Progress& progress);

@@ -8,6 +8,8 @@ namespace {
 
 /// A column whose mean is this many times its spread loses digits unless it is centred first.
 constexpr double large_offset = 1e3;
+/// Sweeps never centre a sparse column, so it loses more. Past this offset it is 90% full anyway.
+constexpr double large_sparse_offset = 3;
 
 class WorkingSetProblem final : public Problem {
  public:
@@ -86,7 +88,8 @@ class WorkingSetProblem final : public Problem {
   using Visit = std::function<void(std::span<const Column>, Index)>;
 
   bool has_offset(Index j) const {
-    return std::abs(scaling.means[j]) > large_offset * scaling.norms[j];
+    return std::abs(scaling.means[j]) >
+           (x_.is_sparse ? large_sparse_offset : large_offset) * scaling.norms[j];
   }
   double inverse_norm(Index j) const { return scaling.norms[j] > 0 ? 1 / scaling.norms[j] : 0; }
 

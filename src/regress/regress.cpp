@@ -41,6 +41,18 @@ Panel predict_rows(const Matrix& x, const Path& path, std::span<const Index> row
   return result;
 }
 
+/// The relative error with which the data's values were stored, if it exceeds float64's.
+double storage_error(const Data& data) {
+  const auto dtype = [](const auto& x) {
+    if constexpr (requires { x.dtype; }) {
+      return x.dtype;
+    } else {
+      return x.values.dtype();
+    }
+  };
+  return std::visit(dtype, data) == DType::float32 ? std::numeric_limits<float>::epsilon() : 0;
+}
+
 /// One α: its path on all rows and, if it is cross-validated, each fold's.
 struct Candidate {
   double l1_ratio = 1;
@@ -64,6 +76,7 @@ class Study {
       : options_(options),
         execution_(execution),
         validating_(validating),
+        storage_error_(storage_error(data)),
         team_(execution.threads),
         matrix_(Matrix::create(data)),
         sample_{*matrix_, target, checked_weights(options, matrix_->rows), options.intercept,
@@ -178,18 +191,40 @@ class Study {
     return penalty;
   }
 
+  double usual_ratio() const {
+    return rows_without(all_rows) < static_cast<double>(matrix_->columns) ? 1e-2 : 1e-4;
+  }
+
   Vector grid(Problem& problem, const Penalty& penalty) const {
-    const double usual =
-        rows_without(all_rows) < static_cast<double>(matrix_->columns) ? 1e-2 : 1e-4;
     // Adaptive weights spread the values of λ at which columns enter, and GAENET's λ is a square.
     const double spread =
         (penalty.adaptive_weights.empty() ? 1 : 1e-2) * (penalty.is_gaenet ? 1e-2 : 1);
-    const double ratio = options_.lambda_min_ratio.value_or(usual * spread);
-    Vector lambdas(options_.lambda_count, largest_lambda(problem, penalty));
+    return grid_from(largest_lambda(problem, penalty),
+                     options_.lambda_min_ratio.value_or(usual_ratio() * spread));
+  }
+
+  Vector grid_from(double first, double ratio) const {
+    Vector lambdas(options_.lambda_count, first);
     for (Index l = 1; l < options_.lambda_count; ++l) {
       lambdas[l] *= std::pow(ratio, 1.0 * l / (options_.lambda_count - 1));
     }
     return lambdas;
+  }
+
+  /// The usual grid is in the target's units and the ridge term is not, so the grid can miss the
+  /// least error altogether. If it may have, returns one that spans the ridge term's whole effect.
+  Vector wider_grid(const Candidate& tried, double weakest, double strongest) const {
+    if (strongest == 0 || options_.lambda_min_ratio || options_.lambda_count < 2) return {};
+    const double last = usual_ratio() / strongest;
+    const bool is_ridge = tried.l1_ratio == 0;
+    const bool ends_early =
+        tried.lambdas.back() * strongest > 1 ||
+        (tried.best() + 1 == options_.lambda_count && tried.lambdas.back() > 10 * last);
+    if (!ends_early && !(is_ridge && tried.best() == 0)) return {};
+    const double width =
+        std::max(1.0, static_cast<double>(matrix_->columns) / rows_without(all_rows));
+    const double first = is_ridge ? 1e3 * width / weakest : tried.lambdas[0];
+    return grid_from(first, last / first);
   }
 
   /// The first fit of an adaptive model, cut down to its one chosen λ.
@@ -208,11 +243,13 @@ class Study {
     const Vector& given = options_.weights;
     const auto positive = static_cast<double>(std::ssize(given) - std::ranges::count(given, 0.0));
     const double scale = given.empty() ? 1 : std::reduce(given.begin(), given.end()) / positive;
-    return least_squares(sample_, weights_without(left_out), scale, options_, team, progress);
+    return least_squares(sample_, weights_without(left_out), scale, storage_error_, options_, team,
+                         progress);
   }
 
   Candidate fit_candidate(Candidate candidate, const Candidate* pilot, bool validate) {
     const Progress progress = [&](double done) { execution_.progress("fitting", done); };
+    std::pair<double, double> ridge = {};
     if (uses_qr()) {
       auto [point, statistics] = fit_by_qr(all_rows, team_, progress);
       candidate.path = {std::move(point)};
@@ -220,13 +257,22 @@ class Study {
     } else {
       const auto problem = problem_without(all_rows, team_);
       const Penalty penalty = penalty_for(*problem, candidate.l1_ratio, pilot, all_rows);
-      if (candidate.lambdas.empty()) candidate.lambdas = grid(*problem, penalty);
+      if (candidate.lambdas.empty()) {
+        candidate.lambdas = grid(*problem, penalty);
+        ridge = ridge_strengths(problem->scaling, penalty);
+      }
       std::ranges::sort(candidate.lambdas, std::greater());
       candidate.path = solve_path(*problem, penalty, candidate.lambdas, progress);
       candidate.adaptive_weights = penalty.adaptive_weights;
     }
     if (pilot) candidate.pilot_lambda = pilot->lambdas[0];
-    if (validate) fit_folds(candidate, pilot);
+    if (!validate) return candidate;
+    fit_folds(candidate, pilot);
+    const Vector wider = wider_grid(candidate, ridge.first, ridge.second);
+    if (wider.empty()) return candidate;
+    // Scripts rely on the usual grid, so it stays unless it costs accuracy.
+    Candidate other = fit_candidate({candidate.l1_ratio, wider}, pilot, true);
+    if (other.errors[other.best()] < 0.99 * candidate.errors[candidate.best()]) return other;
     return candidate;
   }
 
@@ -341,6 +387,7 @@ class Study {
   const Options& options_;
   const Execution& execution_;
   bool validating_;
+  double storage_error_;
   Team team_;
   std::unique_ptr<Matrix> matrix_;
   Sample sample_;

@@ -366,3 +366,61 @@ def test_bad_numbers_are_located(shape, stored, model):
 def test_bad_options(options, message):
     with pytest.raises(InputError, match=message):
         regress.cv(TOY, TOY_Y, **options)
+
+
+@pytest.mark.parametrize("model", ["ridge", "elastic-net", "adaptive-elastic-net"])
+def test_default_cv_is_free_of_the_targets_units(model):
+    x, y, _ = planted(200, 10)
+    best = regress.cv(x, y, model=model, lambdas=np.geomspace(1e2, 1e-8, 200)).cv.errors.min()
+    for unit in (1, 1e3, 1e6):
+        fit = regress.cv(x, unit * y, model=model)
+        assert len(fit.lambdas) == 100
+        assert fit.cv.errors.min() / unit**2 < 1.06 * best
+
+
+def test_default_ridge_cv_reaches_the_least_error():
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal((2000, 3))
+    y = x @ [1, 2, 3] + 0.01 * rng.standard_normal(2000)
+    for units in ([1, 1, 1], [1e5, 1, 1]):
+        fit = regress.cv(x * units, y, model="ridge", standardize=False)
+        close(fit.coefficients[fit.cv.index_min] * units, np.array([1, 2, 3]), 1e-3)
+    x, y, _ = planted(60, 55, noise=3)
+    usual, small = (regress.cv(x, unit * y, model="ridge").cv.errors.min() for unit in (1, 1e-8))
+    assert small * 1e16 == pytest.approx(usual, rel=0.02)
+
+
+def test_cv_keeps_a_grid_that_serves_or_was_asked_for():
+    x, y, _ = planted(200, 10)
+    for target, options in [(y, {}), (1e3 * y, {"lambda_min_ratio": 1e-4})]:
+        fits = [job(x, target, model="elastic-net", **options) for job in (regress.fit, regress.cv)]
+        close(fits[0].lambdas, fits[1].lambdas)
+
+
+def test_sparse_data_with_an_unpenalised_year():
+    rng = np.random.default_rng(0)
+    x = sparse.random(300, 1000, 0.05, random_state=1).toarray()
+    x[:, 0], x[:, 1] = rng.integers(2015, 2025, 300), rng.normal(50, 10, 300)
+    y = 3 * x[:, 5] + 0.1 * x[:, 0] + rng.standard_normal(300)
+    factors = np.r_[0, 0, np.ones(998)]
+    options = {"penalty_factors": factors, "max_iterations": 3000, "lambda_count": 20}
+    fit = regress.fit(sparse.csr_array(x), y, **options)
+    assert gaps(fit, x, y, factors=factors).max() < 2e-6
+
+
+@STORED
+@pytest.mark.parametrize("offset", [0, 100])
+def test_rank_deficiency_in_float32(stored, offset):
+    x, y, _ = planted(100, 5)
+    x = np.c_[x + offset, x[:, 0] - x[:, 1], x[:, 2] + 1e-3 * np.sin(np.arange(100))].astype("f4")
+    fit = regress.fit(stored(x), y, model="ols")
+    kept = np.c_[np.ones(100), np.delete(x, 5, 1)]
+    close(fit.coefficients[0], np.insert(np.linalg.lstsq(kept, y)[0][1:], 5, 0))
+
+
+def test_gaenet_with_a_tiny_target():
+    x, y, _ = planted(100, 5)
+    usual, tiny = (
+        regress.fit(x, unit * y, model="gaenet", max_iterations=1000) for unit in (1, 1e-100)
+    )
+    close(tiny.coefficients * 1e100, usual.coefficients, 1e-4)

@@ -64,3 +64,18 @@ def test_failure_is_reported():
 
 def test_zero_right_side():
     assert not regress.solve(np.eye(3), np.zeros(3)).x.any()
+
+
+def test_dominance_by_columns():
+    links = np.random.default_rng(0).random((80, 80)) ** 8
+    a, b = np.eye(80) - 0.85 * (links / links.sum(1, keepdims=True)).T, np.ones(80)
+    assert (abs(a).sum(1) > 2 * np.diag(a)).any()
+    assert residual(a, regress.solve(a, b).x, b) <= 1e-6
+
+
+def test_negative_definite_matrices():
+    laplacian = 2 * np.eye(300) - np.eye(300, k=1) - np.eye(300, k=-1)
+    for a, b in [(laplacian, np.ones(300)), definite(60, 1e3)]:
+        assert residual(-a, regress.solve(-a, b, max_iterations=10000).x, b) <= 1e-6
+    with pytest.raises(InputError, match="both signs"):
+        regress.solve([[-1, -2], [-2, -1]], [1, 0])
