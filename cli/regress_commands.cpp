@@ -34,6 +34,12 @@ void add_data(CLI::App& command, const std::string& name, RegressRequest& reques
       .add_option("--memory-limit", request.memory_limit,
                   "Stream a .npy file within this memory, such as 2G")
       ->type_name("SIZE");
+  command.add_flag_callback(
+      "--header", [&request] { request.header = true; },
+      "The first row holds names, even if they are numbers");
+  command.add_flag_callback(
+      "--no-header", [&request] { request.header = false; },
+      "The first row is data, even if it has words");
 }
 
 void add_iteration(CLI::App& command, regress::Options& options, const std::string& tolerance) {

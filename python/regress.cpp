@@ -66,6 +66,7 @@ void bind_regression(nb::module_& module) {
   }
   request.def_rw("drop", &RegressRequest::drop)
       .def_rw("categorical", &RegressRequest::categorical)
+      .def_rw("header", &RegressRequest::header)
       .def_rw("memory_limit", &RegressRequest::memory_limit)
       .def_rw("model", &RegressRequest::model)
       .def_rw("solver", &RegressRequest::solver)

@@ -37,6 +37,7 @@ _SOURCES = ("target", "weights", "fold_ids", "penalty_factors", "lower", "upper"
 class Running(TypedDict, total=False):
     """The options of every job."""
 
+    header: bool | None
     memory_limit: str | int | None
     device: str
     output: FilePath | None
@@ -210,7 +211,9 @@ def _run(job: Any, data: Data, options: dict[str, Any]) -> tuple[dict[str, Any],
     for name, value in options.items():
         if value is None:
             continue
-        if name in _SOURCES:
+        if name == "fold_ids" and np.ndim(value) == 1 and np.asarray(value).dtype.kind in "OSU":
+            options[name] = _job.as_source(name, _label_numbers(value))
+        elif name in _SOURCES:
             options[name] = _job.as_source(name, value)
         elif name in ("l1_ratio", "lambdas", "drop", "categorical"):
             options[name] = np.ravel(value).tolist()
@@ -218,6 +221,14 @@ def _run(job: Any, data: Data, options: dict[str, Any]) -> tuple[dict[str, Any],
             options[name] = str(value)
     threads, progress = options.pop("threads", None), options.pop("progress", None)
     return _job.run(job, request, options, threads, progress)
+
+
+def _label_numbers(labels: Any) -> Floats:
+    """Numbers for the folds' labels. A missing label becomes NaN, which the job refuses."""
+    texts = np.array([str(label) for label in labels])
+    numbers = np.unique(texts, return_inverse=True)[1].astype(float)
+    numbers[np.isin(texts, ["", "None", "nan", "<NA>"])] = np.nan
+    return numbers
 
 
 def _set_data(request: _core.RegressRequest, data: Data) -> None:
@@ -249,15 +260,13 @@ def _is_frame(data: Data) -> bool:
 
 
 def _cells(column: Any) -> tuple[Floats, list[str]]:
-    """A data frame's column as the table reader would give it: numbers, and texts if it has any."""
+    """A data frame's column as numbers, and also as texts unless its type is numeric."""
     if column.dtype.kind in "biuf":
         return np.ascontiguousarray(column.to_numpy(dtype=float, na_value=np.nan)), []
     numbers = np.full(len(column), np.nan)
     if column.dtype.name != "category" and column.dtype.kind == "O":
         parsed = importlib.import_module("pandas").to_numeric(column, errors="coerce")
         numbers = np.array(parsed, dtype=float)
-        if not np.isnan(numbers).any():
-            return numbers, []
     return numbers, ["" if gone else str(x) for x, gone in zip(column, column.isna(), strict=True)]
 
 

@@ -5,11 +5,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <map>
 #include <set>
 #include <utility>
 
 #include "io/formats.hpp"
+#include "io/text.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::io {
@@ -46,8 +48,7 @@ bool each_row(std::string_view text, char separator, const RowVisit& visit) {
     open = !std::exchange(state.ended, false);
     if (open) continue;
     if (separator == ' ') std::erase(state.cells, "");
-    if (!std::ranges::all_of(state.cells, &std::string::empty) && !visit(state.cells, first_line))
-      break;
+    if (!state.cells.empty() && !visit(state.cells, first_line)) break;
     state.cells.clear();
   }
   return !open;
@@ -67,6 +68,19 @@ Index filled_width(const Cells& cells) {
          std::find_if_not(cells.rbegin(), cells.rend(), std::mem_fn(&std::string::empty));
 }
 
+bool is_word(const std::string& cell) { return !is_number(cell) && !marks_missing(cell); }
+
+bool starts_comment(const std::string& cell) {
+  return !cell.empty() && without_comment(cell).empty();
+}
+
+/// Whether the mark at `mark` is placed as a thousands separator would be, as in 12,500.
+bool may_group_thousands(const std::string& cell, std::size_t mark) {
+  const std::size_t first = cell.find_first_not_of("+-");
+  return cell.size() == mark + 4 && mark - first <= 3 && mark > first && cell[first] != '0' &&
+         cell.find_first_of("eE") == std::string::npos;
+}
+
 struct Dialect {
   char separator = ',';
   /// The commonest number of cells in the first rows.
@@ -83,6 +97,7 @@ Dialect dialect_of(std::string_view text) {
     std::map<Index, Index> widths;
     Index rows = 0;
     each_row(text, separator, [&](const Cells& cells, Index) {
+      if (filled_width(cells) == 0) return true;
       if (!cells[0].starts_with('#')) ++widths[filled_width(cells)];
       return ++rows < 40;
     });
@@ -99,35 +114,61 @@ Dialect dialect_of(std::string_view text) {
   return best;
 }
 
+/// The line of the row of words that holds `name`, if it comes before the numbers; else 0.
+Index line_naming(std::string_view text, char separator, const std::string& name) {
+  Index found = 0;
+  each_row(name.empty() ? "" : text, separator, [&](const Cells& cells, Index line) {
+    if (std::ranges::any_of(cells, is_number)) return !is_number(cells[0]) && line < 40;
+    if (std::ranges::count(cells, name) > 0) found = line;
+    return found == 0 && line < 40;
+  });
+  return found;
+}
+
 class TableBuilder {
  public:
-  TableBuilder(const Path& path, Dialect dialect) : table_{path.string()}, dialect_(dialect) {}
+  TableBuilder(const Path& path, Dialect dialect, const TableHints& hints)
+      : table_{path.string()}, dialect_(dialect), hints_(hints) {}
 
   /// Reads the numbers. Text is only noted here, since most columns have none.
   void add_row(Cells& cells, Index line) {
+    if (filled_width(cells) == 0) {
+      if (table_.rows > 0 && empty_line_ == 0) empty_line_ = line;
+      return;
+    }
     if (table_.columns.empty() && !start(cells)) return;
     const std::size_t width = table_.columns.size();
-    if (cells[0].starts_with('#') && filled_width(cells) != std::ssize(table_.columns)) return;
-    if (cells.size() < width || filled_width(cells) > std::ssize(table_.columns)) {
+    const bool ragged = cells.size() < width || filled_width(cells) > std::ssize(table_.columns);
+    // A spreadsheet pads a comment to the table's width.
+    const bool padded = width > 1 && filled_width(cells) == 1 && cells[0].starts_with("# ");
+    if (padded || (ragged && starts_comment(cells[0]))) return;
+    if (ragged) {
       throw InputError(fmt::format("line {} of {} has {} cells where the table has {} columns",
                                    line, table_.source, cells.size(), width));
     }
     for (std::size_t j = 0; j < width; ++j)
       table_.columns[j].numbers.push_back(number_in(cells[j], j, line));
     table_.lines.push_back(line);
+    table_.empty_line = empty_line_;
     ++table_.rows;
   }
 
-  Table finish(std::string_view text, const std::function<bool(const std::string&)>& keeps_text) {
+  Table finish(std::string_view text) {
     if (table_.rows == 0) throw InputError(fmt::format("{} holds no rows of data", table_.source));
-    if (comma_line_ > 0 && (point_seen_ || !comma_is_decimal_)) {
+    if (comma_line_ > 0 && (point_line_ > 0 || !comma_is_decimal_)) {
       throw InputError(fmt::format(
           "line {} of {} has a comma within a number that may be a decimal mark or a thousands "
           "separator; save it with decimal points and no separators",
           comma_line_, table_.source));
     }
-    for (std::size_t j = 0; keeps_text && j < table_.columns.size(); ++j) {
-      if (keeps_text(table_.columns[j].name)) with_text_.insert(j);
+    if (dialect_.separator == ';' && point_line_ > 0 && !point_is_decimal_) {
+      throw InputError(fmt::format(
+          "line {} of {} has a point within a number that may be a decimal mark or a thousands "
+          "separator; save it with no thousands separators, or with commas between the cells",
+          point_line_, table_.source));
+    }
+    for (std::size_t j = 0; j < table_.columns.size(); ++j) {
+      if (std::ranges::count(hints_.text_columns, table_.columns[j].name) > 0) with_text_.insert(j);
     }
     Index row = 0;
     each_row(with_text_.empty() ? "" : text, dialect_.separator, [&](Cells& cells, Index line) {
@@ -146,14 +187,24 @@ class TableBuilder {
   bool start(Cells& cells) {
     const Index width = filled_width(cells);
     const auto numbers = std::ranges::count_if(cells, is_number);
-    const Index words = std::ssize(cells) - std::ranges::count(cells, "") - numbers;
-    const bool comment = cells[0].starts_with('#');
+    const auto words = std::ranges::count_if(cells, is_word);
+    const auto filled = std::ssize(cells) - std::ranges::count(cells, "");
+    const bool comment = starts_comment(cells[0]);
     if ((comment && width != dialect_.width) ||
         (width < dialect_.width && !is_number(cells[0]) &&
-         (std::ssize(cells) < dialect_.width || 2 * (words + numbers) <= dialect_.width))) {
+         (std::ssize(cells) < dialect_.width || 2 * filled <= dialect_.width))) {
+      title_ = comment || words < width ? Cells{} : cells;
       return false;
     }
-    table_.has_header = words > 0 || (cells[0].empty() && numbers + 1 == width && cells[1] == "0");
+    // R's write.table gives the column of row names no cell in the header.
+    if (hints_.has_header.value_or(true) && !title_.empty() && std::ssize(title_) + 1 == width &&
+        (cells[0] == "1" || (is_word(cells[0]) && numbers > 0))) {
+      table_.columns.push_back({""});
+      for (const std::string& name : title_) table_.columns.push_back({name});
+      return true;
+    }
+    table_.has_header = hints_.has_header.value_or(
+        words > 0 || (cells[0].empty() && numbers + 1 == width && cells[1] == "0"));
     // NumPy writes its header as a comment.
     if (cells[0].starts_with("# ")) cells[0].erase(0, 2);
     for (Index j = 0; j < std::max(width, std::min(std::ssize(cells), dialect_.width)); ++j) {
@@ -164,14 +215,16 @@ class TableBuilder {
 
   double number_in(const std::string& cell, std::size_t column, Index line) {
     if (const auto value = parse_number(cell)) {
-      point_seen_ = point_seen_ || cell.find('.') != std::string::npos;
+      if (const auto point = point_is_decimal_ ? std::string::npos : cell.find('.');
+          point != std::string::npos) {
+        point_is_decimal_ = !may_group_thousands(cell, point);
+        if (point_line_ == 0) point_line_ = line;
+      }
       if (std::isnan(*value)) with_text_.insert(column);
       return *value;
     }
     if (const auto value = with_decimal_comma(cell)) {
-      const std::size_t comma = cell.find(',');
-      const std::size_t first = cell.find_first_not_of("+-");
-      comma_is_decimal_ |= cell.size() != comma + 4 || comma - first > 3 || cell[first] == '0';
+      comma_is_decimal_ |= !may_group_thousands(cell, cell.find(','));
       if (comma_line_ == 0) comma_line_ = line;
       return *value;
     }
@@ -181,9 +234,14 @@ class TableBuilder {
 
   Table table_;
   Dialect dialect_;
+  const TableHints& hints_;
+  /// The last row skipped before the table, if it was all words.
+  Cells title_;
+  Index empty_line_ = 0;
   std::set<std::size_t> with_text_;
   Index comma_line_ = 0;
-  bool point_seen_ = false;
+  Index point_line_ = 0;
+  bool point_is_decimal_ = false;
   bool comma_is_decimal_ = false;
 };
 
@@ -194,16 +252,24 @@ std::string Table::place(Index row, const TableColumn& column) const {
   return fmt::format("row {}{}, column '{}' of {}", row + 1, line, column.name, source);
 }
 
-Table read_table(const Path& path, const std::function<bool(const std::string&)>& keeps_text) {
+bool marks_missing(std::string_view cell) {
+  constexpr std::string_view marks[] = {"", "NaN", "nan", "NULL", "null", "?"};
+  return is_missing(cell) || std::ranges::find(marks, cell) != std::end(marks) ||
+         (cell.starts_with('#') && !without_comment(cell).empty());
+}
+
+Table read_table(const Path& path, const TableHints& hints) {
   const std::string text = read_plain_text(path);
   const Dialect dialect = dialect_of(text);
-  TableBuilder builder(path, dialect);
+  TableBuilder builder(path, dialect, hints);
+  const Index first_line =
+      hints.has_header.value_or(true) ? line_naming(text, dialect.separator, hints.name) : 0;
   const bool closed = each_row(text, dialect.separator, [&](Cells& cells, Index line) {
-    builder.add_row(cells, line);
+    if (line >= first_line) builder.add_row(cells, line);
     return true;
   });
   if (!closed) throw InputError(fmt::format("{} has a quote that is never closed", path.string()));
-  return builder.finish(text, keeps_text);
+  return builder.finish(text);
 }
 
 std::string text_cell(std::string_view text) {

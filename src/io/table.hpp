@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <vector>
 
@@ -25,14 +24,28 @@ struct Table {
   std::vector<TableColumn> columns = {};
   /// The line of the file on which each row starts, if it came from a file.
   Shape lines = {};
+  /// The first line between rows of data that has only empty cells, and was skipped; else 0.
+  Index empty_line = 0;
 
   /// Such as "row 3 (line 4), column 'age' of data.csv".
   std::string place(Index row, const TableColumn& column) const;
 };
 
+/// What the caller knows of a table.
+struct TableHints {
+  /// Columns that keep their text even if it is all numbers.
+  std::vector<std::string> text_columns = {};
+  /// By default, the first row is a header if it has a word.
+  std::optional<bool> has_header = {};
+  /// The likely name of a column, which tells the header from a title that is as wide.
+  std::string name = {};
+};
+
+/// Whether a cell is empty, a mark such as NA, or a spreadsheet's error.
+bool marks_missing(std::string_view cell);
+
 /// CSV, TSV or a table split by semicolons or blanks, with any titles and blank rows skipped.
-/// Columns for which `keeps_text(name)` holds keep their text even if it is all numbers.
-Table read_table(const Path& path, const std::function<bool(const std::string&)>& keeps_text = {});
+Table read_table(const Path& path, const TableHints& hints = {});
 
 /// A CSV cell that a spreadsheet will show as this text, and never run as a formula.
 std::string text_cell(std::string_view text);

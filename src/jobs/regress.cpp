@@ -20,7 +20,10 @@ constexpr std::array<std::string_view, 5> storage_names = {"f8", "bf16", "f16", 
 
 Json begin_summary(std::string_view command, const RegressRequest& request) {
   if (request.device != "cpu") throw InputError("regression runs only with --device cpu");
+  if (!request.plot.empty() && request.plot.lexically_normal() == request.output.lexically_normal())
+    throw InputError("--plot and --output must be different paths");
   Json options = Json::object();
+  if (request.header) options["header"] = *request.header;
   if (const auto* path = std::get_if<Path>(&request.data)) options["data"] = path->string();
   for (const auto& [name, source] : {std::pair{"target", &request.target},
                                      {"weights", &request.weights},
@@ -47,7 +50,11 @@ void record_options(const RegressRequest& request, Json& json) {
                {"intercept", options.intercept},
                {"tolerance", options.tolerance},
                {"max_iterations", options.max_iterations},
-               {"drop", request.drop}});
+               {"drop", request.drop},
+               {"categorical", request.categorical}});
+  if (options.lambdas.empty() && request.model != "ols")
+    json["lambda_count"] = options.lambda_count;
+  if (options.lambda_min_ratio) json["lambda_min_ratio"] = *options.lambda_min_ratio;
   if (options.omega) json["omega"] = *options.omega;
   if (request.model.starts_with("adaptive") || request.model == "gaenet")
     json["gamma"] = options.gamma;

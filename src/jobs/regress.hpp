@@ -18,6 +18,8 @@ struct RegressRequest {
   Source upper = {};
   std::vector<std::string> drop = {};
   std::vector<std::string> categorical = {};
+  /// Whether the data file has a header. By default, its first row decides.
+  std::optional<bool> header = {};
   std::optional<std::string> memory_limit = {};
 
   std::string model = "lasso";

@@ -19,10 +19,11 @@ bool holds(const std::vector<std::string>& names, const std::string& name) {
   return std::ranges::find(names, name) != names.end();
 }
 
-bool is_missing(std::string_view text) {
-  constexpr std::string_view marks[] = {"",    "NA",   "N/A",  "n/a",  "NaN",
-                                        "nan", "NULL", "null", "#N/A", "?"};
-  return std::ranges::find(marks, text) != std::end(marks);
+/// 1 or 0 for a truth value as Python, R and spreadsheets write it.
+std::optional<double> truth_of(std::string_view text) {
+  if (text == "True" || text == "TRUE") return 1;
+  if (text == "False" || text == "FALSE") return 0;
+  return std::nullopt;
 }
 
 double parse_bytes(const std::string& text) {
@@ -86,7 +87,7 @@ regress::Data read_matrix(const Path& path, const std::optional<std::string>& me
                               std::string_view advice) {
   const std::string text =
       column.texts.empty() ? fmt::to_string(column.numbers[row]) : column.texts[row];
-  if (is_missing(text)) {
+  if (io::marks_missing(text)) {
     throw InputError(fmt::format("{} is missing ({}); fill it in or remove the row",
                                  table.place(row, column), text.empty() ? "empty" : text));
   }
@@ -108,7 +109,7 @@ const std::vector<double>& numbers_in(const io::Table& table, const io::TableCol
 
 std::vector<std::string> levels_in(const io::Table& table, const io::TableColumn& column) {
   for (Index row = 0; row < table.rows; ++row) {
-    if (is_missing(column.texts[row])) reject_cell(table, column, row, "");
+    if (io::marks_missing(column.texts[row])) reject_cell(table, column, row, "");
   }
   const std::set<std::string> levels(column.texts.begin(), column.texts.end());
   return {levels.begin(), levels.end()};
@@ -135,6 +136,11 @@ std::vector<std::string> inferred_levels(const io::Table& table, const io::Table
         "but other rows hold numbers; correct it, or name the column in --categorical or --drop");
   }
   std::vector<std::string> levels = levels_in(table, column);
+  for (const char* mark : {".", "-"}) {
+    if (!holds(levels, mark) || (*mark == '-' && holds(levels, "+"))) continue;
+    reject_cell(table, column, std::ranges::find(column.texts, mark) - column.texts.begin(),
+                "which may mark a missing value; fill it in, or name the column in --categorical");
+  }
   const auto is_formatted_number = [](const std::string& text) {
     return text.find_first_of("0123456789") != std::string::npos &&
            text.find_first_not_of("0123456789+-.,%$€£'() ") == std::string::npos;
@@ -163,6 +169,25 @@ std::vector<std::string> inferred_levels(const io::Table& table, const io::Table
                             levels.size(), table.rows));
   }
   return levels;
+}
+
+/// The place of a cell among sorted levels. A data frame and its CSV spell one value differently.
+Index level_of(const io::Table& table, const io::TableColumn& column, Index row,
+               const std::vector<std::string>& levels) {
+  const bool numeric = column.texts.empty();
+  const std::string text = numeric ? fmt::to_string(column.numbers[row]) : column.texts[row];
+  const auto exact = std::ranges::lower_bound(levels, text);
+  if (exact != levels.end() && *exact == text) return exact - levels.begin();
+  const auto is_same = [&](const std::string& level) {
+    if (numeric)
+      return io::parse_number(level) == column.numbers[row] ||
+             truth_of(level) == column.numbers[row];
+    return text == level + ".0" || level == text + ".0" ||
+           (truth_of(text) && truth_of(text) == io::parse_number(level));
+  };
+  if (std::ranges::count_if(levels, is_same) != 1)
+    reject_cell(table, column, row, "a category that the model has not seen");
+  return std::ranges::find_if(levels, is_same) - levels.begin();
 }
 
 }  // namespace
@@ -232,12 +257,19 @@ void RegressInputs::read(const Path& path, const Schema* known) {
                            libsvm_->indices,
                            Array::view(libsvm_->values.data(), {std::ssize(libsvm_->values)})};
   } else {
-    std::vector<std::string> categorical = request_.categorical;
+    io::TableHints hints = {request_.categorical, request_.header};
+    if (const auto* target = std::get_if<Path>(&request_.target)) hints.name = target->string();
+    if (known && !known->columns.empty()) hints.name = known->columns[0].name;
     for (std::size_t j = 0; known && j < known->columns.size(); ++j) {
-      if (!known->columns[j].levels.empty()) categorical.push_back(known->columns[j].name);
+      if (!known->columns[j].levels.empty()) hints.text_columns.push_back(known->columns[j].name);
     }
-    table_ =
-        io::read_table(path, [&](const std::string& name) { return holds(categorical, name); });
+    table_ = io::read_table(path, hints);
+    if (known && table_->empty_line > 0) {
+      throw InputError(
+          fmt::format("line {} of {} has only empty cells, so it can have no prediction; fill it "
+                      "in or remove it",
+                      table_->empty_line, table_->source));
+    }
   }
 }
 
@@ -263,9 +295,10 @@ std::vector<double> RegressInputs::take_rows(const Source& source, std::string_v
   if (std::error_code error; path && table_ && !std::filesystem::exists(*path, error)) {
     std::vector<std::string> names;
     for (const io::TableColumn& column : table_->columns) names.push_back(column.name);
-    throw InputError(fmt::format("{} '{}' is neither a file nor a column of {}, which has: {:.200}",
-                                 option, path->string(), table_->source,
-                                 fmt::to_string(fmt::join(names, ", "))));
+    throw InputError(
+        fmt::format("{} '{}' is neither a file nor a column of {}, which has: {:.200}{}", option,
+                    path->string(), table_->source, fmt::to_string(fmt::join(names, ", ")),
+                    table_->has_header ? "" : ". If its first row holds names, give --header"));
   }
   return numbers(source, option, labels);
 }
@@ -324,7 +357,9 @@ void RegressInputs::encode(bool baselines) {
           "a column of {} has no name. If it numbers the rows, give --drop ''", table_->source));
     }
     Schema::Column& entry = schema.columns.emplace_back(Schema::Column{column.name});
-    if (column.texts.empty()) continue;
+    const bool numeric =
+        std::ranges::none_of(column.numbers, [](double value) { return std::isnan(value); });
+    if (column.texts.empty() || (numeric && !holds(request_.categorical, column.name))) continue;
     entry.levels = holds(request_.categorical, column.name) ? levels_in(*table_, column)
                                                             : inferred_levels(*table_, column);
     entry.has_baseline = baselines;
@@ -369,19 +404,21 @@ void RegressInputs::fill_features() {
     if (!column)
       throw InputError(
           fmt::format("{} has no column named '{}', which the model needs", table_->source, name));
+    if (levels.empty() && !column->texts.empty() &&
+        std::ranges::all_of(column->texts,
+                            [](const std::string& text) { return truth_of(text).has_value(); })) {
+      for (Index row = 0; row < rows; ++row)
+        values.data<double>()[feature * rows + row] = truth_of(column->texts[row]).value_or(0);
+      ++feature;
+      continue;
+    }
     if (levels.empty()) {
       values.write(rows * feature++, numbers_in(*table_, *column));
       continue;
     }
     const Index skipped = has_baseline ? 1 : 0;
     for (Index row = 0; row < rows; ++row) {
-      const std::string text =
-          column->texts.empty() ? fmt::to_string(column->numbers[row]) : column->texts[row];
-      const auto level = std::ranges::lower_bound(levels, text);
-      if (level == levels.end() || *level != text) {
-        reject_cell(*table_, *column, row, "a category that the model has not seen");
-      }
-      const Index k = level - levels.begin() - skipped;
+      const Index k = level_of(*table_, *column, row, levels) - skipped;
       if (k >= 0) values.data<double>()[(feature + k) * rows + row] = 1;
     }
     feature += std::ssize(levels) - skipped;

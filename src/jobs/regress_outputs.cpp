@@ -23,6 +23,11 @@ std::vector<double> copy_of(std::span<const double> values) {
   return {values.begin(), values.end()};
 }
 
+/// Keeps a feature's name apart from the names that the tables use themselves.
+std::string name_cell(const std::string& name) {
+  return io::text_cell(name == "lambda" || name == "intercept" ? name + " (feature)" : name);
+}
+
 std::size_t chosen_index(const Json& model, const std::optional<std::string>& choice) {
   const auto lambdas = model.at("lambdas").get<std::vector<double>>();
   const std::string word = choice.value_or("min");
@@ -127,7 +132,7 @@ StoredModel StoredModel::parse(const std::string& text, const std::string& sourc
 void write_path(const Path& path, const regress::Fit& fit, const std::vector<std::string>& names) {
   io::File file(path, io::File::Mode::replace);
   std::string line = "lambda,intercept";
-  for (const std::string& name : names) line.append(",").append(io::text_cell(name));
+  for (const std::string& name : names) line.append(",").append(name_cell(name));
   file.append(line + "\n");
   for (Index l = 0; l < std::ssize(fit.lambdas); ++l) {
     line = fmt::format("{},{}", fit.lambdas[l], fit.intercepts[l]);
@@ -158,7 +163,7 @@ void write_statistics(const Path& path, const regress::Fit& fit,
   std::string text = fmt::format("term,estimate,standard_error\nintercept,{},{}\n",
                                  fit.intercepts[0], fit.statistics->intercept_error);
   for (Index j = 0; j < std::ssize(names); ++j) {
-    text += fmt::format("{},{},{}\n", io::text_cell(names[j]), fit.coefficients[j],
+    text += fmt::format("{},{},{}\n", name_cell(names[j]), fit.coefficients[j],
                         fit.statistics->standard_errors[j]);
   }
   io::File(path, io::File::Mode::replace).append(text);
