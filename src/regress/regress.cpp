@@ -271,9 +271,34 @@ class Study {
     const Vector wider = wider_grid(candidate, ridge.first, ridge.second);
     if (wider.empty()) return candidate;
     // Scripts rely on the usual grid, so it stays unless it costs accuracy.
-    Candidate other = fit_candidate({candidate.l1_ratio, wider}, pilot, true);
+    Candidate other = fit_wider(candidate, wider, pilot);
     if (other.errors[other.best()] < 0.99 * candidate.errors[candidate.best()]) return other;
     return candidate;
+  }
+
+  double target_variance() const {
+    const Vector& w = sample_.weights;
+    const double mean = std::inner_product(w.begin(), w.end(), sample_.y.begin(), 0.0);
+    double variance = 0;
+    for (std::size_t i = 0; i < w.size(); ++i) variance += w[i] * std::pow(sample_.y[i] - mean, 2);
+    return variance;
+  }
+
+  /// The lowest values may be beyond certifying. Then the grid is cut back, provided that the least
+  /// error lies within what is left.
+  Candidate fit_wider(const Candidate& tried, const Vector& lambdas, const Candidate* pilot) {
+    try {
+      return fit_candidate({tried.l1_ratio, lambdas}, pilot, true);
+    } catch (const ConvergenceError&) {
+      // With next to nothing left to explain, the first grid has done no harm.
+      if (tried.errors[tried.best()] < 1e-4 * target_variance()) return tried;
+      if (lambdas.back() >= tried.lambdas.back()) throw;
+      const double last = std::sqrt(lambdas.back()) * std::sqrt(tried.lambdas.back());
+      Candidate shorter =
+          fit_candidate({tried.l1_ratio, grid_from(lambdas[0], last / lambdas[0])}, pilot, true);
+      if (shorter.best() + 1 == options_.lambda_count) throw;
+      return shorter;
+    }
   }
 
   void fit_folds(Candidate& candidate, const Candidate* pilot) {

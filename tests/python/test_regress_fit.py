@@ -424,3 +424,16 @@ def test_gaenet_with_a_tiny_target():
         regress.fit(x, unit * y, model="gaenet", max_iterations=1000) for unit in (1, 1e-100)
     )
     close(tiny.coefficients * 1e100, usual.coefficients, 1e-4)
+
+
+def test_a_wider_grid_that_cannot_be_certified_is_cut_back():
+    rng = np.random.default_rng(334)
+    rng.integers(6)
+    x = rng.standard_normal((25, 80))
+    rng.integers(8)
+    x *= 10 ** rng.uniform(-4, 5, 80)
+    rng.random()
+    y = (x / x.std(0))[:, :3] @ [1, -2, 0.5] + rng.standard_normal(25)
+    options = {"model": "ridge", "standardize": False, "lower": 0}
+    usual = regress.cv(x, y, lambda_min_ratio=1e-2, **options)
+    assert regress.cv(x, y, **options).cv.errors.min() < 0.9 * usual.cv.errors.min()
