@@ -16,6 +16,17 @@ InputError cut_off() { return InputError{"the record is cut off (truncated)"}; }
 
 bool is_blank(char letter) { return letter == '\r' || letter == ' ' || letter == '\t'; }
 
+/// Text pasted from GenBank or EMBL has numbered lines, with the bases in blocks of ten.
+void append_bases(std::string_view line, std::string& bases) {
+  if (line.find(' ') == std::string_view::npos) {
+    bases.append(line);
+    return;
+  }
+  for (const char letter : line) {
+    if (!is_blank(letter) && (letter < '0' || letter > '9')) bases.push_back(letter);
+  }
+}
+
 template <class T>
 T number_at(std::string_view bytes, std::size_t offset = 0) {
   T value;
@@ -118,7 +129,10 @@ bool SequenceReader::next_text(std::string& names, std::string& bases) {
       if (text.find('>') != std::string_view::npos) {
         throw InputError("'>' is among its bases; a line end is missing where files were joined");
       }
-      if (first != ';') bases.append(text);
+      if (text.find('\0') != std::string_view::npos) {
+        throw InputError("zero bytes are among its bases; the file is damaged or unfinished");
+      }
+      if (first != ';') append_bases(text, bases);
     }
     return true;
   }

@@ -19,6 +19,11 @@ def wrapped(text):
     return "\n".join(textwrap.wrap(text.decode(), 60)).encode()
 
 
+def numbered(text):
+    lines = enumerate(wrapped(text).decode().split())
+    return "\n".join(f"{60 * i + 1:9} {' '.join(textwrap.wrap(s, 10))}" for i, s in lines).encode()
+
+
 def records(template, wrap=bytes):
     return b"".join(
         template % {b"name": b"r%d" % i, b"bases": wrap(read), b"marks": wrap(b"@" * len(read))}
@@ -68,6 +73,7 @@ VARIANTS = {
     "wrapped FASTQ": lambda: records(b"@%(name)s\n%(bases)s\n+%(name)s\n%(marks)s\n", wrapped),
     "blank lines": lambda: records(b"\n@%(name)s a comment\n%(bases)s\n+\n%(marks)s\n\n"),
     "wrapped FASTA": lambda: records(b">%(name)s\tcomment\n%(bases)s \n\n", wrapped),
+    "numbered FASTA": lambda: records(b">%(name)s\n%(bases)s\n", numbered),
     "BAM": bam,
 }
 
@@ -149,6 +155,7 @@ FAULTS = {
     "qualities cut": (lambda: CLEAN[:-9], r"record 30 \(r29\).*cut off"),
     "bases cut": (lambda: CLEAN[:-2000], r"record 30 \(r29\).*cut off"),
     "qualities short": (lambda: CLEAN.replace(b"IIIIII\n@r3\n", b"\n@r3\n"), r"record [34] "),
+    "zero-filled FASTA": (lambda: b">r0\n" + READS[0] + bytes(4096), r"\(r0\).*zero bytes"),
     "not sequences": (lambda: b"name,value\n", "not FASTA"),
     "UTF-16": (lambda: CLEAN.decode().encode("utf-16"), "UTF-16"),
     "CR alone": (lambda: CLEAN.replace(b"\n", b"\r"), "carriage return"),
@@ -167,6 +174,12 @@ def test_no_input_is_overwritten(program):
     for options in "-o reads", "-o calls.tsv --report reads":
         assert "overwrite" in program.fails("genome classify", small_model(), "reads", options)
     assert Path("reads").read_bytes() == CLEAN
+
+
+@pytest.mark.parametrize(("name", "message"), [("-", "name a file"), ("t.gz", "not be compressed")])
+def test_an_output_name_that_would_mislead_is_refused(program, name, message):
+    Path("reads").write_bytes(CLEAN)
+    assert message in program.fails("genome classify", small_model(), "reads -o", name)
 
 
 def test_a_name_stays_text_in_a_spreadsheet(table):
