@@ -17,6 +17,19 @@ std::string describe_shares(const Json& shares) {
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
+std::string describe_sample(const Json& summary) {
+  const auto label = summary["label"].get<std::string>();
+  if (!summary["rough"].get<bool>()) {
+    return fmt::format("{} ({})", label, describe_shares(summary["shares"]));
+  }
+  std::string found;
+  for (const auto& species : summary["misfits"].items()) found += species.key() + " and ";
+  return fmt::format(
+      "{}unexplained DNA; these short reads give no sure shares, and may hide another of the "
+      "model's species",
+      found);
+}
+
 /// Builds one subcommand after another, all on one request.
 class Commands {
  public:
@@ -126,12 +139,8 @@ void add_genome_commands(CLI::App& app, Invocation& invocation) {
   add_path(classify, "-o,--output", request.output, "The calls, as TSV")->required();
   classify.add_flag("--call-all", request.call_all, "Give every read its best label, sure or not");
 
-  CLI::App& identify =
-      commands.add("identify", "Name a sample's species, or each one's share",
-                   jobs::genome_identify, [](const Json& summary) {
-                     return fmt::format("{} ({})", summary["label"].get<std::string>(),
-                                        describe_shares(summary["shares"]));
-                   });
+  CLI::App& identify = commands.add("identify", "Name a sample's species, or each one's share",
+                                    jobs::genome_identify, describe_sample);
   add_reads(identify, request);
   add_path(identify, "-o,--output", request.output, "The result, as JSON");
 

@@ -94,6 +94,9 @@ struct Identification {
   /// The largest share first.
   std::vector<Species> species;
   double unknown_share = 1;
+  /// Short reads that the model does not wholly explain: the shares may be tens of points off,
+  /// and the unknown share may hide a species of the model.
+  bool rough = false;
 };
 
 /// Judges a whole sample, of any size, from its totals and a bounded random part of its reads.

@@ -36,11 +36,15 @@ class Calls:
 
 @dataclass(frozen=True)
 class Identification:
-    """`label` has the largest of the `shares` of the bases, which include "unknown"."""
+    """`label` has the largest of the `shares` of the bases, which include "unknown".
+
+    If `rough`, the shares may be tens of points off, and "unknown" may hide a known species.
+    """
 
     label: str
     shares: dict[str, float]
     mixture: bool
+    rough: bool
     summary: dict[str, Any]
 
 
@@ -141,7 +145,9 @@ def identify(
     options = _inputs(reads, sequences) | {"model": model, "paired": paired, "seed": seed}
     options |= {"output": output, "report": report, "plot": plot, "device": device}
     summary, _ = run(_core.genome_identify, _core.GenomeRequest(), options, threads, progress)
-    return Identification(summary["label"], summary["shares"], summary["mixture"], summary)
+    return Identification(
+        summary["label"], summary["shares"], summary["mixture"], summary["rough"], summary
+    )
 
 
 def evaluate(

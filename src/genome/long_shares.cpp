@@ -48,6 +48,18 @@ Pool take_strangers(const PoolModel& model, Reads& reads, Pool suspects) {
 
 }  // namespace
 
+bool are_strays(const Spectrum& profile, const Reads& reads, const Spectrum& lender_profile,
+                const Reads& lender_reads) {
+  const Spectrum towards = PoolModel({lender_profile}).fit({profile, 1}).excess;
+  const auto lean = [&](const Reads& some) {
+    double sum = 0;
+    for (const std::string_view read : some) sum += sum_along(read, towards);
+    return sum;
+  };
+  // Losing its strays leaves the lender leaning away from the genome as far as they lean to it.
+  return lean(lender_reads) < -0.5 * std::abs(lean(reads));
+}
+
 Species own_share(int genome, const Spectrum& profile, Reads reads, double share) {
   const PoolModel model({profile});
   Pool pool = pool_of(reads);

@@ -20,7 +20,11 @@ inline bool fits(const PoolModel::Fit& fit, double limit = most_misfit) {
 /// Long reads: of those that a genome won, which make up `share` of the sample, its own.
 Species own_share(int genome, const Spectrum& profile, Reads reads, double share);
 
+/// Long reads: whether those that a genome won are only the strays of a more plentiful `lender`.
+bool are_strays(const Spectrum& profile, const Reads& reads, const Spectrum& lender_profile,
+                const Reads& lender_reads);
+
 /// Short reads: the shares of those candidates that are present.
-std::vector<Species> unmix(const Model& model, std::vector<int> candidates, const Reads& reads);
+Identification unmix(const Model& model, std::vector<int> candidates, const Reads& reads);
 
 }  // namespace skerry::genome

@@ -55,7 +55,7 @@ std::vector<double> share_with_unknown(const std::vector<Spectrum>& profiles,
 
 }  // namespace
 
-std::vector<Species> unmix(const Model& model, std::vector<int> candidates, const Reads& reads) {
+Identification unmix(const Model& model, std::vector<int> candidates, const Reads& reads) {
   const Pool whole = pool_of(reads);
   std::vector<Spectrum> profiles;
   profiles.reserve(candidates.size());
@@ -68,7 +68,7 @@ std::vector<Species> unmix(const Model& model, std::vector<int> candidates, cons
     candidates.erase(candidates.begin() + least);
     profiles.erase(profiles.begin() + least);
   }
-  if (!fits(fit, HUGE_VAL)) return {};
+  if (!fits(fit, HUGE_VAL)) return {.species = {}, .rough = true};
   const double total = std::reduce(fit.shares.begin(), fit.shares.end());
   for (double& share : fit.shares) share = candidates.size() == 1 ? 1 : share / total;
   const bool is_all_known = fits(fit, most_joint_misfit + 2 * fit.noise);
@@ -83,7 +83,7 @@ std::vector<Species> unmix(const Model& model, std::vector<int> candidates, cons
     const double share = std::min(shares[i], fit.shares[i]);
     if (share >= least_share + 0.3 * doubt) found.push_back({candidates[i], share, fit.misfit});
   }
-  return found;
+  return {.species = std::move(found), .rough = !is_all_known};
 }
 
 }  // namespace skerry::genome

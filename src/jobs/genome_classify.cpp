@@ -205,6 +205,7 @@ Report genome_identify(const GenomeRequest& request, const Execution& execution)
   }
   summary["shares"]["unknown"] = shares.back() = found.unknown_share;
   summary["mixture"] = found.species.size() + (found.unknown_share >= 0.1) > 1;
+  summary["rough"] = found.rough;
   summary["kmers"] = kmers;
   outcomes.summarise(summary);
   if (found.species.empty() && kmers < 50000) {
@@ -213,7 +214,8 @@ Report genome_identify(const GenomeRequest& request, const Execution& execution)
   if (plot) {
     std::vector<std::string> names = model.labels;
     names.emplace_back("unknown");
-    plot.publish({label_panel("Sample", "share of the bases", names, shares)}, provenance);
+    const char* title = found.rough ? "Sample: rough shares, which may be far off" : "Sample";
+    plot.publish({label_panel(title, "share of the bases", names, shares)}, provenance);
   }
   kraken.publish(outcomes.kraken_report());
   output.publish(to_text(summary) + "\n");

@@ -195,3 +195,37 @@ def test_a_mixture_gets_its_shares(length, errors):
     for bases in data.non_bacterial()["human"], data.random_bases(10**6, rng), b"AC" * 10**4:
         foreign = data.draw(bases, 10**6 // length, length, 0, rng)
         assert genome.identify(accuracy.model(), sequences=foreign).shares == {"unknown": 1}
+
+
+@pytest.mark.parametrize("length", [900, 1500])
+def test_noisy_reads_that_stray_to_a_relative_do_not_name_it(length):
+    rng = np.random.default_rng(0)
+    sample = data.draw_species("E_coli", 2000, length, 0.1, rng)
+    assert genome.identify(accuracy.model(), sequences=sample).shares.keys() == {
+        "E_coli",
+        "unknown",
+    }
+    sample += data.draw_species("K_pneumoniae", 500, length, 0.1, rng)
+    shares = genome.identify(accuracy.model(), sequences=sample).shares
+    assert shares["K_pneumoniae"] == pytest.approx(0.2, abs=0.06)
+
+
+@pytest.mark.parametrize("tail", [60, 150])
+def test_runs_of_g_from_dark_clusters_are_no_species(tail):
+    reads = data.draw_species("E_coli", 10000, 150, 0, np.random.default_rng(0))
+    dark = 150 * 1500 // tail
+    sample = [read[: 150 - tail] + b"G" * tail for read in reads[:dark]] + reads[dark:]
+    shares = genome.identify(accuracy.model(), sequences=sample).shares
+    assert shares == pytest.approx({"E_coli": 0.85, "unknown": 0.15}, abs=0.02)
+
+
+def test_rough_shares_are_not_stated_as_fact(program):
+    rng = np.random.default_rng(0)
+    reads = [r for s in ("E_coli", "H_pylori") for r in data.draw_species(s, 5000, 150, 0, rng)]
+    Path("reads").write_bytes(data.fastq(reads))
+    for model, rough in (accuracy.model(), False), (accuracy.model("H_pylori"), True):
+        assert genome.identify(model, "reads").rough == rough
+        result = program.run("genome identify", model, "reads")
+        message = result.stdout + result.stderr
+        assert "E_coli" in message
+        assert ("%" in message, "no sure shares" in message) == (not rough, rough)
