@@ -115,10 +115,13 @@ Identification Census::identify() const {
                are_strays(profile, bins[genome], profile_of(*model_, other.genome),
                           bins[other.genome]);
       });
-      if (lender == result.species.end()) {
-        result.species.push_back(species);
-      } else {
+      // Strays that cannot be traced are still few beside their lender, and fit only loosely.
+      const bool is_doubtful = 7 * species.share < shares[candidates.front()] &&
+                               species.misfit > 1.5 * least_stray_misfit;
+      if (lender != result.species.end()) {
         lender->share += species.share;
+      } else if (!is_doubtful) {
+        result.species.push_back(species);
       }
     }
   }

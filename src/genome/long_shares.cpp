@@ -83,7 +83,7 @@ Species own_share(int genome, const Spectrum& profile, Reads reads, double share
     if (!fits(before) || (is_foreign && !is_small)) {
       lost += strangers.kmers * share_of_kmer;
       // The best part of another species fits better than the whole, so a small part must fit well.
-      if (fits(fit, most_misfit * (1 - lost / share / 2)))
+      if (fits(fit, most_misfit * (1 - 0.8 * lost / share)))
         best = {genome, share - lost, fit.misfit};
     } else if (!is_small) {
       break;

@@ -77,13 +77,15 @@ Identification unmix(const Model& model, std::vector<int> candidates, const Read
   // An absent species lends a share to the genomes most like it, so a small one proves nothing.
   const double unknown = 1 - std::transform_reduce(shares.begin(), shares.end(), fit.shares.begin(),
                                                    0.0, std::plus(), std::ranges::min);
-  const double doubt = is_all_known ? std::sqrt(std::max(fit.misfit, 0.0)) : unknown + 0.07;
+  const double doubt =
+      is_all_known ? 0.8 * std::sqrt(std::max(fit.misfit, 0.0)) : 0.3 * (unknown + 0.07);
   std::vector<Species> found;
   for (std::size_t i = 0; i < candidates.size(); ++i) {
     const double share = std::min(shares[i], fit.shares[i]);
-    if (share >= least_share + 0.3 * doubt) found.push_back({candidates[i], share, fit.misfit});
+    if (share >= least_share + doubt) found.push_back({candidates[i], share, fit.misfit});
   }
-  return {.species = std::move(found), .rough = !is_all_known};
+  const bool rough = !is_all_known || found.size() < candidates.size();
+  return {.species = std::move(found), .rough = rough};
 }
 
 }  // namespace skerry::genome

@@ -210,6 +210,24 @@ def test_noisy_reads_that_stray_to_a_relative_do_not_name_it(length):
     assert shares["K_pneumoniae"] == pytest.approx(0.2, abs=0.06)
 
 
+@pytest.mark.parametrize(
+    ("truth", "absent", "length", "errors"),
+    [
+        ({"M_tuberculosis": 1}, (), 2000, 0.1),
+        ({"M_tuberculosis": 1}, (), 300, 0.05),
+        ({"K_pneumoniae": 1}, ("K_pneumoniae",), 2000, 0.1),
+        ({"E_coli": 0.8, "K_pneumoniae": 0.2}, ("K_pneumoniae",), 150, 0),
+    ],
+)
+def test_no_phantom_species_is_named(truth, absent, length, errors):
+    rng = np.random.default_rng(0)
+    sample = []
+    for species, share in truth.items():
+        sample += data.draw_species(species, round(share * 2e6 / length), length, errors, rng)
+    found = genome.identify(accuracy.model(*absent), sequences=sample)
+    assert found.shares.keys() == truth.keys() - absent | {"unknown"}
+
+
 @pytest.mark.parametrize("tail", [60, 150])
 def test_runs_of_g_from_dark_clusters_are_no_species(tail):
     reads = data.draw_species("E_coli", 10000, 150, 0, np.random.default_rng(0))
