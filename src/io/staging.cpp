@@ -14,6 +14,11 @@ Staging::Staging(const Path& output, Kind kind, std::vector<Path> inputs, std::s
   const auto refuse = [&](std::string_view reason) {
     return InputError(fmt::format("cannot write {}: {}", output.string(), reason));
   };
+  // These would resolve to the file that the stream goes to, and replace it.
+  for (const char* stream : {"/dev/std", "/dev/fd/", "/proc/"}) {
+    if (output == "-" || output.native().starts_with(stream))
+      throw refuse("results cannot go to standard output; name a file");
+  }
   output_ = fs::weakly_canonical(fs::absolute(output), error);
   if (error) throw refuse(error.message());
   if (!output_.has_filename()) output_ = output_.parent_path();

@@ -91,9 +91,6 @@ Json begin_genome_summary(std::string_view command, const GenomeRequest& request
 
 PendingFile::PendingFile(const Path& path, const std::vector<Path>& inputs) {
   if (path.empty()) return;
-  if (path == "-" || path == "/dev/stdout") {
-    throw InputError("results cannot go to standard output; name a file");
-  }
   if (path.extension() == ".gz") {
     throw InputError(fmt::format("{} would not be compressed; leave out '.gz'", path.string()));
   }
