@@ -157,7 +157,7 @@ def threads() -> Iterator[Result]:
         "filter 1024": (large.filter, None),
     }
     for name, (job, target) in jobs.items():
-        one, two = best_times(partial(job, threads=1), partial(job, threads=2))
+        one, two = best_times(partial(job, threads=1), partial(job, threads=2), rounds=12)
         detail = f"{duration(two)} against {duration(one)}"
         yield Result(f"field two threads, {name}", "one thread", one / two, target, detail)
 
