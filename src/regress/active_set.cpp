@@ -1,17 +1,37 @@
 #include "regress/active_set.hpp"
 
+#include <utility>
+
 #include "regress/certificate.hpp"
+#include "skerry/error.hpp"
 
 namespace skerry::regress {
 namespace {
 
-/// Added to the diagonal. Dependent columns then give a long step along their null direction,
-/// which ends where one of them leaves. Later steps remove the bias.
-constexpr double damping = 1e-12;
+/// Just above the rounding error of the factor.
+constexpr double least_damping = 1e-14;
 constexpr Index largest_factor = 8192;
 
 bool is_free(const Term& term, double lambda, double b) {
   return b > term.lower && b < term.upper && (b != 0 || lambda * term.l1 == 0);
+}
+
+/// The gap forgives slopes at the level of rounding, but along a nearly flat direction these can
+/// hide a real descent. Where they could, the last step must also have gained next to nothing.
+bool has_settled(std::span<const Term> terms, double lambda, const Vector& b, double square,
+                 double target_norm, double tolerance, double gain) {
+  double size = 0;
+  double objective = std::max(0.0, square) / 2;
+  for (std::size_t j = 0; j < b.size(); ++j) {
+    const double value = std::abs(b[j]);
+    size += value;
+    objective += lambda * value * (terms[j].l1 + terms[j].l2 * value / 2);
+  }
+  // Damping shortens the flattest steps, hence the margin.
+  const double negligible =
+      std::max(1e-2 * tolerance * objective, 1e-16 * target_norm * target_norm);
+  return std::min(gain, std::pow(slope_rounding(target_norm, size), 2) / least_damping) <=
+         negligible;
 }
 
 }  // namespace
@@ -43,7 +63,7 @@ void ActiveSet::append(Loss& loss, std::span<const Index> columns, std::span<con
     x.assign(size(), {});
     for (Index lane = 0; lane < count; ++lane) {
       loss.cross(columns[lane], members_, products.data());
-      products[old + lane] += lambda_ * terms[columns[lane]].l2 + damping;
+      products[old + lane] += lambda_ * terms[columns[lane]].l2 + damping_;
       for (Index i = 0; i < size(); ++i) x[i][lane] = products[i];
     }
     for (Index top = 0; top < size();) {
@@ -57,7 +77,7 @@ void ActiveSet::append(Loss& loss, std::span<const Index> columns, std::span<con
         for (Index k = top; k < i; ++k) {
           for (Index lane = 0; lane < batch; ++lane) value[lane] -= row(k)[i] * x[k][lane];
         }
-        if (i >= old) value[i - old] = std::max(value[i - old], damping);
+        if (i >= old) value[i - old] = std::max(value[i - old], damping_);
         const double inverse = 1 / (i < old ? row(i)[i] : std::sqrt(value[i - old]));
         for (Index lane = 0; lane < batch; ++lane) x[i][lane] = value[lane] * inverse;
         std::copy_n(x[i].data(), count, row(i) + old);
@@ -93,7 +113,7 @@ void ActiveSet::substitute(Vector& x) const {
   }
 }
 
-void ActiveSet::descend(std::span<const Term> terms, const Vector& excess, Vector& b) {
+double ActiveSet::descend(std::span<const Term> terms, const Vector& excess, Vector& b) {
   struct Interval {
     double low;
     double high;
@@ -107,6 +127,7 @@ void ActiveSet::descend(std::span<const Term> terms, const Vector& excess, Vecto
     slope.push_back(excess[j]);
   }
   Vector reach;
+  double gain = 0;
   for (double length = 0; length < 1 && size() > 0;) {
     Vector direction = slope;
     substitute(direction);
@@ -120,6 +141,7 @@ void ActiveSet::descend(std::span<const Term> terms, const Vector& excess, Vecto
     for (Index i = size() - 1; i >= 0; --i) {
       double& value = b[members_[i]];
       value = std::clamp(value + length * direction[i], face[i].low, face[i].high);
+      gain += length * direction[i] * slope[i];
       slope[i] *= 1 - length;
       if (reach[i] > length) continue;
       value = edge(i);
@@ -128,6 +150,7 @@ void ActiveSet::descend(std::span<const Term> terms, const Vector& excess, Vecto
       slope.erase(slope.begin() + i);
     }
   }
+  return gain;
 }
 
 bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, double target_norm,
@@ -140,11 +163,19 @@ bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, do
   Vector g;
   Vector excess(count);
   std::vector<char> inside;
+  double gain = 0;
   for (Index step = 0;; ++step) {
     const double square = loss.gradient(b, g);
     // One step is always taken: it costs little, and makes the coefficients exact.
-    if (step > 0 && relative_gap(terms, lambda, b, g, square, target_norm) <= tolerance)
-      return true;
+    if (step > 0 && relative_gap(terms, lambda, b, g, square, target_norm) <= tolerance) {
+      if (has_settled(terms, lambda, b, square, target_norm, tolerance, gain)) return true;
+      if (step >= steps) {
+        throw ConvergenceError(
+            "the columns are too nearly dependent to certify the fit in float64; centre those "
+            "with large offsets, or raise --lambda-min-ratio or --tolerance");
+      }
+      if (step >= 4 && std::exchange(damping_, least_damping) > least_damping) members_.clear();
+    }
     if (step >= steps) return false;
     inside.assign(count, 0);
     for (Index i = size() - 1; i >= 0; --i) {
@@ -170,7 +201,7 @@ bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, do
     entering.insert(entering.end(), pressing.begin(), pressing.end());
     if (size() + std::ssize(entering) > largest_factor) return false;
     append(loss, entering, terms);
-    descend(terms, excess, b);
+    gain = descend(terms, excess, b);
   }
 }
 

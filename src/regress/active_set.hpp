@@ -9,7 +9,7 @@ namespace skerry::regress {
 class ActiveSet {
  public:
   /// Lowers the objective from `b` until the relative gap meets `tolerance`. Returns whether it
-  /// did so within `steps` steps.
+  /// did so within `steps` steps. Throws if rounding makes that gap meaningless.
   bool solve(Loss& loss, std::span<const Term> terms, double lambda, double target_norm,
              double tolerance, Index steps, Vector& b);
 
@@ -24,14 +24,18 @@ class ActiveSet {
   void remove(Index position);
   /// x = (Rᵀ R)⁻¹ x.
   void substitute(Vector& x) const;
-  /// Moves towards the minimum of the face, dropping coefficients that reach its edge.
-  void descend(std::span<const Term> terms, const Vector& excess, Vector& b);
+  /// Moves towards the minimum of the face, dropping coefficients that reach its edge. Returns
+  /// the fall in the objective, to first order.
+  double descend(std::span<const Term> terms, const Vector& excess, Vector& b);
 
   Shape members_;
   /// The upper factor R, by rows.
   Buffer<double> factor_;
   Index capacity_ = 0;
   double lambda_ = -1;
+  /// Added to the diagonal. Dependent columns then give a long step along their null direction,
+  /// which ends where one of them leaves. Later steps remove the bias.
+  double damping_ = 1e-12;
 };
 
 }  // namespace skerry::regress

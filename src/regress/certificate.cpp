@@ -25,7 +25,7 @@ double relative_gap(std::span<const Term> terms, double lambda, std::span<const 
     // An unpenalised column needs a slope of exactly 0, so rounding error is forgiven.
     const double excess = imbalance(term, lambda, b[j], g[j]);
     double slope = g[j] - std::clamp(excess, -rounding, rounding);
-    if (l1 == 0 && std::abs(slope) <= rounding) slope = 0;
+    if (l1 == 0 && lambda * term.l2 == 0 && std::abs(slope) <= rounding) slope = 0;
     slopes.push_back({j, slope});
     const bool unbounded = std::isinf(slope > 0 ? term.upper : term.lower);
     if (unbounded && lambda * term.l2 == 0 && t * std::abs(slope) > l1) t = l1 / std::abs(slope);

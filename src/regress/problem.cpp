@@ -34,6 +34,7 @@ class WorkingSetProblem final : public Problem {
     run_length_ = std::clamp<Index>(spare_columns / 8, 1, x_.is_streamed ? x_.columns : 96);
     cache_capacity_ = std::min(x_.columns, std::max<Index>(0, spare_columns - 2 * run_length_));
     cache_ = Buffer<double>(cache_capacity_ * x_.rows);
+    if (scaling.has_parallel_columns()) return;
     // Past a few columns to a row, a sweep over the residual is cheaper than one over the Gram.
     gram_capacity_ = std::min({x_.columns, std::max<Index>(4 * x_.rows, 512),
                                static_cast<Index>(std::sqrt(x_.gram_bytes / 8))});
@@ -227,6 +228,12 @@ Scaling::Scaling(ColumnMoments moments, bool intercept)
   target_norm = norms.back();
   target_deviation = deviations.back();
   for (Vector* values : {&means, &norms, &deviations}) values->pop_back();
+}
+
+bool Scaling::has_parallel_columns() const {
+  Index count = 0;
+  for (std::size_t j = 0; j < norms.size(); ++j) count += norms[j] > 1e4 * deviations[j] ? 1 : 0;
+  return count > 1;
 }
 
 std::unique_ptr<Problem> working_set_problem(const Sample& sample, const Vector& weights,

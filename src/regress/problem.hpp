@@ -18,6 +18,9 @@ struct Scaling {
 
   /// From moments whose last entry is the target's.
   Scaling(ColumnMoments moments, bool intercept);
+
+  /// Without an intercept, large offsets make columns so alike that a Gram matrix blurs them.
+  bool has_parallel_columns() const;
 };
 
 /// The standardised data of one fit, with a working set of its columns that only grows.

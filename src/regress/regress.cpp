@@ -99,7 +99,9 @@ class Study {
                          CrossProducts::bytes(x.columns, fold_count_ + 2) <= x.gram_bytes;
     products_.emplace(sample_, by_fold ? std::span(folds_) : std::span<int>(),
                       by_fold ? fold_count_ : 1, team_, execution);
-    products_by_fold_ = by_fold;
+    if (!options.intercept && products_->problem(all_rows, team_)->scaling.has_parallel_columns())
+      products_.reset();
+    products_by_fold_ = by_fold && products_;
   }
 
   Fit run() {
@@ -284,20 +286,29 @@ class Study {
     return variance;
   }
 
-  /// The lowest values may be beyond certifying. Then the grid is cut back, provided that the least
-  /// error lies within what is left.
+  /// The lowest values may be beyond certifying. Then the grid's end is found by bisection, until
+  /// the least error lies within it or next to nothing is left to explain.
   Candidate fit_wider(const Candidate& tried, const Vector& lambdas, const Candidate* pilot) {
     try {
       return fit_candidate({tried.l1_ratio, lambdas}, pilot, true);
     } catch (const ConvergenceError&) {
-      // With next to nothing left to explain, the first grid has done no harm.
-      if (tried.errors[tried.best()] < 1e-4 * target_variance()) return tried;
-      if (lambdas.back() >= tried.lambdas.back()) throw;
-      const double last = std::sqrt(lambdas.back()) * std::sqrt(tried.lambdas.back());
-      Candidate shorter =
-          fit_candidate({tried.l1_ratio, grid_from(lambdas[0], last / lambdas[0])}, pilot, true);
-      if (shorter.best() + 1 == options_.lambda_count) throw;
-      return shorter;
+      const double negligible = 1e-4 * target_variance();
+      if (tried.errors[tried.best()] < negligible) return tried;
+      double certified = tried.lambdas.back();
+      double failed = lambdas.back();
+      for (int attempt = 0; attempt < 3 && failed < certified; ++attempt) {
+        const double last = std::sqrt(failed) * std::sqrt(certified);
+        try {
+          Candidate shorter = fit_candidate(
+              {tried.l1_ratio, grid_from(lambdas[0], last / lambdas[0])}, pilot, true);
+          const Index best = shorter.best();
+          if (best + 1 < options_.lambda_count || shorter.errors[best] < negligible) return shorter;
+          certified = last;
+        } catch (const ConvergenceError&) {
+          failed = last;
+        }
+      }
+      throw;
     }
   }
 

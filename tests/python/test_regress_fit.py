@@ -426,7 +426,7 @@ def test_gaenet_with_a_tiny_target():
     close(tiny.coefficients * 1e100, usual.coefficients, 1e-4)
 
 
-def test_a_wider_grid_that_cannot_be_certified_is_cut_back():
+def test_a_wider_grid_with_bounds_and_columns_of_many_sizes():
     rng = np.random.default_rng(334)
     rng.integers(6)
     x = rng.standard_normal((25, 80))
@@ -437,3 +437,48 @@ def test_a_wider_grid_that_cannot_be_certified_is_cut_back():
     options = {"model": "ridge", "standardize": False, "lower": 0}
     usual = regress.cv(x, y, lambda_min_ratio=1e-2, **options)
     assert regress.cv(x, y, **options).cv.errors.min() < 0.9 * usual.cv.errors.min()
+
+
+def test_a_wider_grid_with_a_noiseless_target():
+    rng = np.random.default_rng(410)
+    rng.integers(6)
+    x = rng.standard_normal((40, 30))
+    rng.integers(8)
+    x *= 10 ** rng.uniform(-4, 5, 30)
+    y = ((x - x.mean(0)) / x.std(0))[:, :3] @ [1, -2, 0.5] + 5
+    options = {"model": "ridge", "standardize": False}
+    usual = regress.cv(x, y, lambda_min_ratio=1e-4, **options)
+    assert regress.cv(x, y, **options).cv.errors.min() < 0.1 * usual.cv.errors.min()
+
+
+@pytest.mark.parametrize("shape", [(60, 60), (90, 30)], ids=["square", "tall"])
+def test_large_offsets_without_an_intercept_reach_the_optimum(shape):
+    # The gap is ill-conditioned here, so the objective is compared with that of an SVD solve.
+    rows, columns = shape
+    x, y, _ = planted(rows, columns)
+    x += np.geomspace(1e5, 1e6, columns)
+    lambdas = np.geomspace(1, 1e-4, 16)
+    fit = regress.fit(x, y, model="ridge", intercept=False, standardize=False, lambdas=lambdas)
+    target = np.r_[y, np.zeros(columns)]
+    for lam, b in zip(lambdas, fit.coefficients, strict=True):
+        a = np.r_[x, np.sqrt(rows * lam) * np.eye(columns)]
+        best = np.linalg.lstsq(a, target)[0]
+        ours, least = (np.sum((a.astype(np.longdouble) @ c - target) ** 2) for c in (b, best))
+        assert ours <= (1 + 1e-6) * least
+
+
+def test_a_gap_that_rounding_makes_meaningless_is_refused():
+    x, y, _ = planted(60, 60)
+    x += np.geomspace(1e7, 3e7, 60)
+    with pytest.raises(ConvergenceError, match="too nearly dependent"):
+        regress.fit(x, y, model="ridge", intercept=False, standardize=False, lambdas=[1e-5])
+
+
+def test_a_wider_grid_that_cannot_be_certified_is_cut_back():
+    x, y, _ = planted(40, 36)
+    x[:, 18:] += np.geomspace(2e6, 3e6, 18)
+    x[:, 0] *= 1e-3
+    options = {"model": "ridge", "intercept": False, "standardize": False, "lambda_count": 16}
+    usual, fit = regress.cv(x, y, lambda_min_ratio=1e-4, **options), regress.cv(x, y, **options)
+    assert fit.lambdas[-1] > 10 * 1e-4 * np.mean(x[:, 0] ** 2)
+    assert fit.cv.errors.min() < 0.7 * usual.cv.errors.min()
