@@ -51,7 +51,8 @@ Posterior exact_sample(Problem& problem, const SampleOptions& options, const Exe
   const Extents image = problem.power.window();
   const int solvers = drawer_count(image, options.samples, team);
   require_memory(WienerSystem<T>::bytes_of(problem.power, problem.prior.value().grid(), solvers) +
-                     Moments::bytes_of(static_cast<double>(image.size())),
+                     Moments::bytes_of(
+                         static_cast<double>(image.size() * tally_count(image, options.samples))),
                  fmt::format("sampling {} pixels", to_string(problem.units.shape)));
   auto source = std::make_shared<DrawSource<T>>(problem, team);
   const SolveLimits limits = {options.tolerance, options.max_iterations,

@@ -14,22 +14,23 @@ void write_pixels(const Posterior& posterior, const OutputUnits& units, Index fi
 }
 
 void write_maps(const Posterior& posterior, const OutputUnits& units,
-                std::span<const ImageMoments* const> groups, std::span<const Index> counts,
-                Team& team) {
-  const Extents& image = groups.front()->image();
+                std::span<const ImageMoments> groups, std::span<const Index> counts, Team& team) {
+  const Extents& image = groups.front().image();
   team.for_rows(image.rows(), image.x, [&](Range rows, int) {
     std::vector<double> means(image.x);
     std::vector<double> squares(image.x);
     for (Index row = rows.begin; row < rows.end; ++row) {
-      for (Index x = 0; x < image.x; ++x) {
-        PooledMoments pooled = {static_cast<double>(counts[0]), groups[0]->mean(row, x),
-                                groups[0]->squares(row, x)};
-        for (std::size_t i = 1; i < groups.size(); ++i) {
-          pooled.add(static_cast<double>(counts[i]), groups[i]->mean(row, x),
-                     groups[i]->squares(row, x));
+      std::ranges::fill(squares, 0.0);
+      std::ranges::fill(means, 0.0);
+      double count = 0;
+      for (std::size_t i = 0; i < groups.size(); count += static_cast<double>(counts[i++])) {
+        const auto more = static_cast<double>(counts[i]);
+        for (Index x = 0; x < image.x; ++x) {
+          PooledMoments pooled = {count, means[x], squares[x]};
+          pooled.add(more, groups[i].mean(row, x), groups[i].squares(row, x));
+          means[x] = pooled.mean;
+          squares[x] = pooled.squares;
         }
-        means[x] = pooled.mean;
-        squares[x] = pooled.squares;
       }
       write_pixels(posterior, units, row * image.x, means, squares);
     }

@@ -35,7 +35,6 @@ void write_pixels(const Posterior& posterior, const OutputUnits& units, Index fi
 
 /// Writes a posterior's maps from groups of samples, which have `counts` members.
 void write_maps(const Posterior& posterior, const OutputUnits& units,
-                std::span<const ImageMoments* const> groups, std::span<const Index> counts,
-                Team& team);
+                std::span<const ImageMoments> groups, std::span<const Index> counts, Team& team);
 
 }  // namespace skerry::field

@@ -1,11 +1,18 @@
 #include "field/independent_draws.hpp"
 
-#include <atomic>
+#include <numeric>
 
 namespace skerry::field {
 
+Index tally_count(const Extents& image, Index samples) {
+  if (image.size() >= (1 << 21)) return 1;
+  return std::min({samples, most_tallies, (Index{1} << 23) / image.size()});
+}
+
 int drawer_count(const Extents& image, Index samples, const Team& team) {
-  return image.size() >= (1 << 21) || samples < team.size() ? 1 : team.size();
+  const Index tallies = tally_count(image, samples);
+  const bool shared = tallies < team.size() && image.size() >= (1 << 17);
+  return tallies == 1 || shared ? 1 : team.size();
 }
 
 template <class T>
@@ -23,44 +30,47 @@ Posterior sample_independently(DrawerFactory<T> factory, const Extents& image,
           if (first) run.report_progress();
         }));
   }
-  // Several draws for each thread even out their iteration counts.
-  const Index each = std::clamp<Index>((Index{1} << 20) / image.size(), 4, 16);
-  std::vector<Grid<T>> batch;
-  while (drawers.size() > 1 && std::ssize(batch) < std::min(options.samples, each * team.size())) {
-    batch.emplace_back(image);
-  }
+  const Index tallies = tally_count(image, options.samples);
+  std::vector<ImageMoments> moments;
+  std::vector<Index> counts(tallies);
+  std::vector<Index> iterations(tallies);
+  Checkpoint::State state = {std::as_writable_bytes(std::span(counts)),
+                             std::as_writable_bytes(std::span(iterations))};
+  while (std::ssize(moments) < tallies) state.push_back(moments.emplace_back(image).bytes());
 
-  const ImageMoments moments(image);
+  const Index round = tallies * std::clamp<Index>((Index{1} << 18) / image.size(), 1, 16);
   Index done = 0;
-  Index iterations = 0;
-  const Index resumed = run.run(done, 0, {moments.bytes(), bytes_of(iterations)}, [&] {
-    const Index count = std::clamp<Index>(std::ssize(batch), 1, options.samples - done);
-    std::atomic<Index> taken = 0;
-    team.for_each(count, [&](Index index, int worker) {
+  const Index resumed = run.run(done, 0, state, [&] {
+    const Index next = std::min(options.samples, done + round);
+    Team alone;
+    (drawers.size() == 1 ? alone : team).for_each(tallies, [&](Index tally, int worker) {
       const Drawer<T>& drawer = drawers[worker];
-      const Index draw = done + index;
-      taken += drawer.draw({.seed = options.seed, .step = draw});
-      if (run.saved_count() > 0 && draw % options.save_every == 0) {
-        run.save_sample(draw / options.save_every, *drawer.signal, own_teams[worker]);
+      Team& own = drawers.size() == 1 ? team : own_teams[worker];
+      // An interrupt comes within a draw, so each tally stays whole, if ahead of `done`.
+      for (; counts[tally] < share_of(next, tally, tallies); ++counts[tally]) {
+        const Index draw = counts[tally] * tallies + tally;
+        iterations[tally] += drawer.draw({.seed = options.seed, .step = draw});
+        if (run.saved_count() > 0 && draw % options.save_every == 0) {
+          run.save_sample(draw / options.save_every, *drawer.signal, own);
+        }
+        own.for_rows(image.rows(), image.x, [&](Range rows, int) {
+          moments[tally].add(*drawer.signal, rows, counts[tally] + 1);
+        });
       }
-      if (!batch.empty()) std::ranges::copy(drawer.signal->bytes(), batch[index].bytes().begin());
     });
-    team.for_rows(image.rows(), image.x * count, [&](Range rows, int) {
-      for (Index index = 0; index < count; ++index) {
-        moments.add(batch.empty() ? *drawers[0].signal : batch[index], rows, done + index + 1);
-      }
-    });
-    iterations += taken;
-    done += count;
+    done = next;
   });
+  if (std::reduce(counts.begin(), counts.end()) != options.samples) {
+    throw InputError("the checkpoint has gone past --samples; ask for more, or for another output");
+  }
   drawers.clear();
-  batch.clear();
+
   factory = nullptr;
 
   Posterior posterior = run.blank_posterior();
-  posterior.iterations = iterations;
+  posterior.iterations = std::reduce(iterations.begin(), iterations.end());
   posterior.resumed = resumed;
-  write_maps(posterior, units, std::array{&moments}, std::array{options.samples}, team);
+  write_maps(posterior, units, moments, counts, team);
   return posterior;
 }
 

@@ -18,10 +18,16 @@ struct Drawer {
 template <class T>
 using DrawerFactory = std::function<Drawer<T>(Team& team, std::function<void(double)> poll)>;
 
+/// Draws are dealt in turn to a few tallies of moments, whose number does not depend on the
+/// threads. A thread keeps to its own, since passing images between cores costs a good part of a
+/// draw.
+constexpr Index most_tallies = 16;
+Index tally_count(const Extents& image, Index samples);
+
 /// How many drawers will exist at once. With one, all threads share each solve.
 int drawer_count(const Extents& image, Index samples, const Team& team);
 
-/// Streams independent draws into moments, in order, whichever thread makes them.
+/// Streams independent draws into moments.
 template <class T>
 Posterior sample_independently(DrawerFactory<T> factory, const Extents& image,
                                const OutputUnits& units, const SampleOptions& options,

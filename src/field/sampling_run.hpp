@@ -15,7 +15,8 @@ class SamplingRun {
 
   /// Calls `advance` until `done` reaches `total`, starting from the checkpoint if there is one.
   /// Of `done`, the first `warm_up` steps make no samples. `advance` adds to `done`, and if it
-  /// throws Interrupted it leaves `state` as it was. Returns the samples that were resumed.
+  /// throws Interrupted it leaves `state` fit to resume from. Returns the samples that were
+  /// resumed.
   Index run(Index& done, Index warm_up, Checkpoint::State state,
             const std::function<void()>& advance);
   /// Saves the state of the finished run, so that more samples can be added to it.

@@ -9,10 +9,11 @@ namespace {
 
 constexpr std::array<std::string_view, 3> precision_names = {"auto", "float32", "float64"};
 
-/// Names the checkpoint's folder. More samples can be added to a field's run unless it saves some.
+/// Names the checkpoint's folder. More samples can be added to a field's run unless it saves some,
+/// or is so short that its state has fewer parts.
 std::string checkpoint_tag(const FieldRequest& request, const FieldInputs& inputs) {
   const bool extensible =
-      request.save_every == 0 && request.samples >= 4 && !inputs.options.contains("bands");
+      request.save_every == 0 && request.samples >= 16 && !inputs.options.contains("bands");
   const std::string options =
       fmt::format("{} {} {} {} {} {} {} {} {}", request.sample_method, request.precision,
                   request.tolerance, request.chains.value_or(-1), request.burn_in.value_or(-1),

@@ -221,10 +221,10 @@ class BandSampler {
     result.field.chains = count_;
     result.field.burn_in = burn_in_;
     for (Index map = 0; map < maps_; ++map) {
-      std::vector<const ImageMoments*> groups;
+      std::vector<ImageMoments> groups;
       std::vector<Index> counts;
       for (Index chain = 0; chain < count_; ++chain) {
-        groups.push_back(&chains_[chain].moments[map]);
+        groups.push_back(std::move(chains_[chain].moments[map]));
         counts.push_back(share_of(options_.samples, chain, count_));
       }
       write_maps({part(result.field.mean, map), part(result.field.variance, map), options_.samples},
