@@ -6,7 +6,7 @@ namespace skerry::field {
 
 Index tally_count(const Extents& image, Index samples) {
   if (image.size() >= (1 << 21)) return 1;
-  return std::min({samples, most_tallies, (Index{1} << 23) / image.size()});
+  return std::min({samples, most_tallies, (Index{1} << 22) / image.size()});
 }
 
 int drawer_count(const Extents& image, Index samples, const Team& team) {
