@@ -33,10 +33,11 @@ class TextCatalogue final : public CatalogueFile {
       if (trimmed(text, " \t,;\"").empty()) continue;
       for (const char separator : {';', ',', '\t', ' '}) {
         split(text, separator, cells);
-        if (comment || std::ranges::count_if(cells, looks_numeric) < 4) continue;
+        if (comment || cells.size() < 4 || std::ranges::count_if(cells, looks_numeric) < 2)
+          continue;
         const std::size_t width = cells.size();
         split(previous, separator, cells);
-        if (cells.size() != width || std::ranges::count_if(cells, looks_numeric) >= 4) continue;
+        if (cells.size() != width || std::ranges::count_if(cells, looks_numeric) >= 2) continue;
         names_.assign(cells.begin(), cells.end());
         separator_ = separator;
         return;

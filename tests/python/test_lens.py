@@ -218,3 +218,11 @@ def test_the_demo_recovers_its_clusters(program):
     truth, kappa = (np.load(f"demo/kappa_{name}.npy").ravel() for name in ("true", "e"))
     assert np.corrcoef(truth, kappa)[0, 1] > 0.85
     assert len(list(Path("demo").glob("*.png"))) == 2
+
+
+def test_a_gap_in_the_first_row_only_loses_that_galaxy(tmp_path):
+    table, _ = cluster_catalogue(40, 50, 500)
+    rows = [",".join(str(value) for value in row) for row in table]
+    (tmp_path / "a.csv").write_text("\n".join(["ra,dec,e1,e2", "40,50,,0.1", *rows]))
+    maps = lens.map(catalogue=tmp_path / "a.csv", spectrum=SKY_PRIOR, samples=0)
+    assert maps.summary["galaxies"] == 500
