@@ -31,6 +31,9 @@ std::string read_plain_text(const Path& path);
 /// The whole of `text` as a number, or nothing.
 std::optional<double> parse_number(std::string_view text);
 
+/// Changes ASCII letters only.
+std::string lower_case(std::string text);
+
 /// The extension in lower case, with its dot.
 std::string extension_of(const Path& path);
 

@@ -9,12 +9,13 @@
 
 namespace skerry::io {
 
-std::string extension_of(const Path& path) {
-  std::string extension = path.extension();
-  for (char& letter : extension)
+std::string lower_case(std::string text) {
+  for (char& letter : text)
     letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return extension;
+  return text;
 }
+
+std::string extension_of(const Path& path) { return lower_case(path.extension()); }
 
 ImageFormat format_of(const Path& path) {
   const std::string extension = extension_of(extension_of(path) == ".gz" ? path.stem() : path);

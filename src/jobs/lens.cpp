@@ -5,17 +5,12 @@
 #include <numbers>
 
 #include "io/catalogue.hpp"
+#include "io/formats.hpp"
 #include "jobs/field_outputs.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
 namespace {
-
-std::string lower_case(std::string text) {
-  for (char& letter : text)
-    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return text;
-}
 
 /// The positions of RA, Dec, e1, e2 and any weight.
 std::vector<std::size_t> find_columns(const std::vector<std::string>& names,
@@ -29,12 +24,12 @@ std::vector<std::size_t> find_columns(const std::vector<std::string>& names,
     if (asked.size() != 4 && asked.size() != 5)
       throw InputError("--columns names RA, Dec, e1, e2 and perhaps a weight");
     wanted.clear();
-    for (const std::string& name : asked) wanted.push_back({lower_case(name)});
+    for (const std::string& name : asked) wanted.push_back({io::lower_case(name)});
   }
   std::vector<std::size_t> columns;
   for (const auto& choices : wanted) {
     const auto matches = [&](const std::string& name) {
-      return std::ranges::count(choices, lower_case(name)) > 0;
+      return std::ranges::count(choices, io::lower_case(name)) > 0;
     };
     const auto count = std::ranges::count_if(names, matches);
     if (count == 0 && asked.empty() && columns.size() == 4) break;

@@ -152,8 +152,7 @@ std::vector<std::string> inferred_levels(const io::Table& table, const io::Table
   }
   std::map<std::string, std::string> spellings;
   for (const std::string& level : levels) {
-    std::string key = level.substr(0, level.find_last_not_of('.') + 1);
-    for (char& c : key) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+    const std::string key = io::lower_case(level.substr(0, level.find_last_not_of('.') + 1));
     const auto [first, is_new] = spellings.emplace(key, level);
     if (is_new) continue;
     reject_cell(
