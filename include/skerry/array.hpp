@@ -65,6 +65,8 @@ class Array {
   void read(Index first, std::span<double> values) const;
   void write(Index first, std::span<const double> values) const;
 
+  /// The array itself if it has that type, and else a copy that has.
+  Array as(DType dtype) const;
   /// The same elements under another shape of equal size.
   Array reshaped(Shape shape) const;
   /// A view of one entry along the first axis.

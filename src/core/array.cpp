@@ -57,6 +57,17 @@ void Array::write(Index first, std::span<const double> values) const {
   }
 }
 
+Array Array::as(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  Array copy(shape_, dtype);
+  if (dtype == DType::float64) {
+    read(0, {copy.data<double>(), static_cast<std::size_t>(size_)});
+  } else {
+    copy.write(0, {data<double>(), static_cast<std::size_t>(size_)});
+  }
+  return copy;
+}
+
 Array Array::reshaped(Shape shape) const {
   if (element_count(shape) != size_) {
     throw InputError(fmt::format("{} values do not fill the shape {}", size_, to_string(shape)));

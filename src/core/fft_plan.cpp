@@ -103,6 +103,13 @@ FftPlan<T>::FftPlan(Index size) : length(size) {
   }
 }
 
+template <class T>
+std::vector<Index> FftPlan<T>::positions() const {
+  std::vector<Index> result(length);
+  for (Index i = 0; i < length; ++i) result[frequencies[i]] = i;
+  return result;
+}
+
 template struct FftPlan<float>;
 template struct FftPlan<double>;
 

@@ -38,6 +38,8 @@ struct FftPlan {
 
   /// Packs of scratch space that a transform needs.
   Index scratch_size() const { return padded ? padded->length : 0; }
+  /// The inverse of `frequencies`.
+  std::vector<Index> positions() const;
 
   Index length;
   std::vector<Stage> stages;

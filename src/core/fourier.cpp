@@ -24,15 +24,8 @@ Extents layout_of(const Extents& grid) {
 }
 
 template <class T>
-std::vector<Index> positions_of(const FftPlan<T>& plan) {
-  std::vector<Index> positions(plan.length);
-  for (Index i = 0; i < plan.length; ++i) positions[plan.frequencies[i]] = i;
-  return positions;
-}
-
-template <class T>
 std::vector<Index> mirror_positions(const FftPlan<T>& plan) {
-  const std::vector<Index> position_of = positions_of(plan);
+  const std::vector<Index> position_of = plan.positions();
   std::vector<Index> mirrors;
   mirrors.reserve(plan.length);
   for (const Index k : plan.frequencies)
@@ -49,7 +42,7 @@ FourierPlan<T>::FourierPlan(const Extents& grid)
       along_z_(layout_.z),
       along_y_(layout_.y),
       along_x_(layout_.x),
-      position_of_x_(positions_of(along_x_)) {
+      position_of_x_(along_x_.positions()) {
   pair_rows();
   if (is_folded_line()) plan_line_twiddles();
 }

@@ -46,11 +46,15 @@ void wait_for_change(const std::atomic<unsigned>& value, unsigned old) {
 
 Team::Team(int threads) : size_(team_size(threads)), shares_(size_) {}
 
-Team::~Team() {
+Team::~Team() { dismiss(); }
+
+void Team::dismiss() {
   call_ = nullptr;
   ++round_;
   round_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+  threads_.clear();
+  round_ = 0;
 }
 
 void Team::run(Index count, const void* context, Call call) {

@@ -35,6 +35,8 @@ class Team {
   Team& operator=(const Team&) = delete;
 
   int size() const { return size_; }
+  /// Ends the threads, for a team that outlives a call. They start again when they are needed.
+  void dismiss();
 
   /// Calls task(index, worker) for each index below `count`, and rethrows the first exception.
   template <class Task>
@@ -101,6 +103,12 @@ class Team {
   std::atomic<bool> cancelled_ = false;
   alignas(64) std::atomic<unsigned> round_ = 0;
   alignas(64) std::atomic<unsigned> busy_ = 0;
+};
+
+/// Dismisses a team at the end of a scope.
+struct Shift {
+  Team& team;
+  ~Shift() { team.dismiss(); }
 };
 
 }  // namespace skerry

@@ -48,6 +48,23 @@ HWY_INLINE void store_complex(Complex<T> value, Pack<T>& pack, Index lane) {
   store(value.im, (Swapped ? pack.re : pack.im) + lane);
 }
 
+/// log2(width) perfect unshuffles of a square of values transpose it.
+template <class T>
+HWY_INLINE void transpose([[maybe_unused]] Vec<T>* rows) {
+#if HWY_TARGET != HWY_SCALAR
+  constexpr Index half = width<T> / 2;
+#pragma GCC unroll 4
+  for (Index done = 1; done < width<T>; done *= 2) {
+    Vec<T> next[width<T>];
+    for (Index i = 0; i < half; ++i) {
+      next[i] = hn::ConcatEven(Tag<T>(), rows[2 * i + 1], rows[2 * i]);
+      next[half + i] = hn::ConcatOdd(Tag<T>(), rows[2 * i + 1], rows[2 * i]);
+    }
+    for (Index i = 0; i < width<T>; ++i) rows[i] = next[i];
+  }
+#endif
+}
+
 template <class T>
 HWY_INLINE void butterfly4(Complex<T>& a, Complex<T>& b, Complex<T>& c, Complex<T>& d) {
   const auto even_sum = a + c;
