@@ -35,7 +35,7 @@ target_compile_options(skerry_internal INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${SKERRY_WERROR}>:-Werror>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/plot/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(plot|modules)/[^/]*$")
 add_library(skerry SHARED ${sources})
 add_library(skerry::skerry ALIAS skerry)
 target_compile_features(skerry PUBLIC cxx_std_20)
@@ -56,6 +56,7 @@ target_link_libraries(skerry_program PRIVATE skerry skerry_internal CLI11::CLI11
 set(modules)
 
 include(cmake/genome.cmake)
+include(cmake/radio.cmake)
 
 if(SKERRY_PLOTS)
   find_package(PNG REQUIRED)

@@ -40,6 +40,7 @@ void add_regress_commands(CLI::App& app, Invocation& invocation);
 Demo regress_demo();
 void add_genome_commands(CLI::App& app, Invocation& invocation);
 Demo genome_demo();
+void add_radio_commands(CLI::App& app, Invocation& invocation);
 
 void add_demo_command(CLI::App& app, Invocation& invocation);
 

@@ -41,6 +41,7 @@ int run(int argc, char** argv) {
     add_field_commands(app, invocation);
     add_genome_commands(app, invocation);
     add_lens_commands(app, invocation);
+    add_radio_commands(app, invocation);
     add_regress_commands(app, invocation);
     app.parse(argc, argv);
     run_job(invocation);

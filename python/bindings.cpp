@@ -52,4 +52,5 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   skerry::python::bind_fields(module);
   skerry::python::bind_regression(module);
   skerry::python::bind_genomes(module);
+  skerry::python::bind_radio_data(module);
 }

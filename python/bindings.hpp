@@ -61,5 +61,6 @@ nb::tuple run(const Request& request, int threads, const nb::object& progress) {
 void bind_fields(nb::module_& module);
 void bind_regression(nb::module_& module);
 void bind_genomes(nb::module_& module);
+void bind_radio_data(nb::module_& module);
 
 }  // namespace skerry::python

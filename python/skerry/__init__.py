@@ -1,6 +1,6 @@
 """Fast scientific inference on ordinary hardware."""
 
-from skerry import _core, field, genome, lens, regress
+from skerry import _core, field, genome, lens, radio, regress
 from skerry._core import instruction_sets, use_instruction_set
 from skerry.errors import ConvergenceError, Error, InputError
 
@@ -15,6 +15,7 @@ __all__ = [
     "genome",
     "instruction_sets",
     "lens",
+    "radio",
     "regress",
     "use_instruction_set",
 ]

@@ -1,0 +1,10 @@
+#include "radio_options.hpp"
+
+namespace skerry::cli {
+
+void add_radio_commands(CLI::App& app, Invocation& /*invocation*/) {
+  CLI::App& radio = *app.add_subcommand("radio", "Interferometric imaging and calibration");
+  radio.require_subcommand(1);
+}
+
+}  // namespace skerry::cli
