@@ -166,20 +166,25 @@ class PendingColumn {
  public:
   PendingColumn(const RegressRequest& request, const std::vector<Path>& inputs)
       : plot_(request.plot, inputs) {
-    if (!request.output.empty())
-      staged_ = staging_.emplace(request.output, io::Staging::Kind::file, inputs).claim();
+    if (request.output.empty()) return;
+    staged_ = staging_.emplace(request.output, io::Staging::Kind::file, inputs).claim();
+    // Spreadsheets and data frames know no comments, so a table's provenance goes beside it.
+    const std::string extension = io::extension_of(staged_);
+    if (extension != ".csv" && extension != ".tsv") return;
+    staged_record_ =
+        record_.emplace(request.output.string() + ".json", io::Staging::Kind::file, inputs).claim();
   }
 
   void publish(const std::string& name, const Array& values, const Json& summary) {
     io::ImageHeader header;
     header.provenance = "skerry " + to_text(summary);
     if (staging_) {
-      const std::string extension = io::extension_of(staged_);
-      // A CSV file gets a plain header, since spreadsheets and data frames know no comments.
-      if (extension == ".csv" || extension == ".tsv") {
+      if (record_) {
         const std::span column(values.data<double>(), values.size());
         io::File(staged_, io::File::Mode::replace)
             .append(fmt::format("{}\n{}\n", name, fmt::join(column, "\n")));
+        io::File(staged_record_, io::File::Mode::replace).append(to_text(summary) + "\n");
+        record_->publish();
       } else {
         io::write_image(staged_, values, header);
       }
@@ -194,6 +199,8 @@ class PendingColumn {
  private:
   std::optional<io::Staging> staging_;
   Path staged_;
+  std::optional<io::Staging> record_;
+  Path staged_record_;
   PendingPlot plot_;
 };
 
@@ -222,6 +229,7 @@ Report regress_predict(const RegressRequest& request, const Execution& execution
   const Array predictions =
       regress::predict(inputs.data, model.coefficients, model.intercept, execution);
   summary["options"]["model"] = path.string();
+  if (request.choice) summary["options"]["lambda"] = *request.choice;
   summary.update({{"lambda", model.lambda}, {"rows", predictions.size()}});
   output.publish("prediction", predictions, summary);
   return {summary, {{"predictions", predictions}}};
@@ -232,7 +240,10 @@ Report regress_solve(const RegressRequest& request, const Execution& execution) 
   const regress::SolveOptions options = {
       choose<regress::Storage>("--storage", request.storage, storage_names), request.options.omega,
       request.options.tolerance, request.options.max_iterations};
-  summary["options"].update({{"storage", request.storage}, {"tolerance", options.tolerance}});
+  summary["options"].update({{"storage", request.storage},
+                             {"tolerance", options.tolerance},
+                             {"max_iterations", options.max_iterations}});
+  if (options.omega) summary["options"]["omega"] = *options.omega;
   RegressInputs inputs(request);
   const std::vector<double> right_side = inputs.numbers(request.target, "the right side");
   inputs.encode(false);

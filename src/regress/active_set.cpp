@@ -3,35 +3,14 @@
 #include <utility>
 
 #include "regress/certificate.hpp"
-#include "skerry/error.hpp"
 
 namespace skerry::regress {
 namespace {
 
-/// Just above the rounding error of the factor.
-constexpr double least_damping = 1e-14;
 constexpr Index largest_factor = 8192;
 
 bool is_free(const Term& term, double lambda, double b) {
   return b > term.lower && b < term.upper && (b != 0 || lambda * term.l1 == 0);
-}
-
-/// The gap forgives slopes at the level of rounding, but along a nearly flat direction these can
-/// hide a real descent. Where they could, the last step must also have gained next to nothing.
-bool has_settled(std::span<const Term> terms, double lambda, const Vector& b, double square,
-                 double target_norm, double tolerance, double gain) {
-  double size = 0;
-  double objective = std::max(0.0, square) / 2;
-  for (std::size_t j = 0; j < b.size(); ++j) {
-    const double value = std::abs(b[j]);
-    size += value;
-    objective += lambda * value * (terms[j].l1 + terms[j].l2 * value / 2);
-  }
-  // Damping shortens the flattest steps, hence the margin.
-  const double negligible =
-      std::max(1e-2 * tolerance * objective, 1e-16 * target_norm * target_norm);
-  return std::min(gain, std::pow(slope_rounding(target_norm, size), 2) / least_damping) <=
-         negligible;
 }
 
 }  // namespace
@@ -153,8 +132,8 @@ double ActiveSet::descend(std::span<const Term> terms, const Vector& excess, Vec
   return gain;
 }
 
-bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, double target_norm,
-                      double tolerance, Index steps, Vector& b) {
+bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda,
+                      const Accuracy& accuracy, Index steps, Vector& b) {
   if (std::isinf(loss.cross_cost())) return false;
   const Index count = std::ssize(b);
   const auto has_ridge = [&](Index j) { return terms[j].l2 > 0; };
@@ -166,16 +145,15 @@ bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, do
   double gain = 0;
   for (Index step = 0;; ++step) {
     const double square = loss.gradient(b, g);
+    bool is_slow = step >= 100;
     // One step is always taken: it costs little, and makes the coefficients exact.
-    if (step > 0 && relative_gap(terms, lambda, b, g, square, target_norm) <= tolerance) {
-      if (has_settled(terms, lambda, b, square, target_norm, tolerance, gain)) return true;
-      if (step >= steps) {
-        throw ConvergenceError(
-            "the columns are too nearly dependent to certify the fit in float64; centre those "
-            "with large offsets, or raise --lambda-min-ratio or --tolerance");
-      }
-      if (step >= 4 && std::exchange(damping_, least_damping) > least_damping) members_.clear();
+    if (step > 0 &&
+        relative_gap(terms, lambda, b, g, square, accuracy.target_norm) <= accuracy.tolerance) {
+      if (is_settled(terms, lambda, b, square, accuracy, gain)) return true;
+      if (step >= steps) throw RoundingError();
+      is_slow = step >= 4;
     }
+    if (is_slow && std::exchange(damping_, least_curvature) > least_curvature) members_.clear();
     if (step >= steps) return false;
     inside.assign(count, 0);
     for (Index i = size() - 1; i >= 0; --i) {
@@ -190,7 +168,7 @@ bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, do
       if (inside[j] != 0) continue;
       if (is_free(terms[j], lambda, b[j])) {
         entering.push_back(j);
-      } else if (std::abs(excess[j]) > slope_rounding(target_norm, 0)) {
+      } else if (std::abs(excess[j]) > slope_rounding(accuracy.target_norm, 0)) {
         pressing.push_back(j);
       }
     }
@@ -201,7 +179,8 @@ bool ActiveSet::solve(Loss& loss, std::span<const Term> terms, double lambda, do
     entering.insert(entering.end(), pressing.begin(), pressing.end());
     if (size() + std::ssize(entering) > largest_factor) return false;
     append(loss, entering, terms);
-    gain = descend(terms, excess, b);
+    // More damping hides a flat direction's gain in proportion.
+    gain = descend(terms, excess, b) * damping_ / least_curvature;
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "regress/certificate.hpp"
 #include "regress/loss.hpp"
 
 namespace skerry::regress {
@@ -8,10 +9,10 @@ namespace skerry::regress {
 /// kept along the path, so the cost does not depend on how correlated the columns are.
 class ActiveSet {
  public:
-  /// Lowers the objective from `b` until the relative gap meets `tolerance`. Returns whether it
+  /// Lowers the objective from `b` until the relative gap meets the tolerance. Returns whether it
   /// did so within `steps` steps. Throws if rounding makes that gap meaningless.
-  bool solve(Loss& loss, std::span<const Term> terms, double lambda, double target_norm,
-             double tolerance, Index steps, Vector& b);
+  bool solve(Loss& loss, std::span<const Term> terms, double lambda, const Accuracy& accuracy,
+             Index steps, Vector& b);
 
   /// Rough nanoseconds for `count` values of λ with about `size` free coefficients.
   double cost(const Loss& loss, Index size, Index count, bool has_ridge) const;

@@ -12,6 +12,14 @@ bool has_ridge(const Batch& state) {
   return std::ranges::any_of(state.terms, [](const Term& term) { return term.l2 > 0; });
 }
 
+Index free_count(const Batch& state) {
+  Index count = 0;
+  for (std::size_t j = 0; j < state.b.size(); ++j) {
+    count += state.b[j].back() != 0 || state.terms[j].l1 == 0 ? 1 : 0;
+  }
+  return count;
+}
+
 /// The last values of λ repeat to fill the lanes.
 bool repeats(const Batch& state, Index lane) {
   return lane > 0 && state.lambda[lane] == state.lambda[lane - 1];
@@ -106,8 +114,8 @@ bool BatchSolver::take_newton_steps(Loss& loss, Batch& state, const Stopping& st
   for (Index lane = 0; lane < batch; ++lane) {
     stopping.poll();
     if (!repeats(state, lane) &&
-        !active_.solve(loss, state.terms, state.lambda[lane], stopping.target_norm,
-                       stopping.tolerance / 2, steps, b)) {
+        !active_.solve(loss, state.terms, state.lambda[lane],
+                       {stopping.target_norm, stopping.tolerance / 2, stopping.floor}, steps, b)) {
       return false;
     }
     for (std::size_t j = 0; j < b.size(); ++j) state.b[j][lane] = b[j];
@@ -115,21 +123,35 @@ bool BatchSolver::take_newton_steps(Loss& loss, Batch& state, const Stopping& st
   return worst_gap(loss, state, stopping) <= stopping.tolerance;
 }
 
+void BatchSolver::confirm(Loss& loss, Batch& state, const Stopping& stopping) {
+  const auto settled = [&](double tolerance) {
+    for (Index lane = 0; lane < batch; ++lane) {
+      if (!is_settled(state.terms, state.lambda[lane], lane_of(state.b, lane),
+                      state.residual_square[lane],
+                      {stopping.target_norm, tolerance, stopping.floor})) {
+        return false;
+      }
+    }
+    return true;
+  };
+  if (settled(stopping.tolerance)) return;
+  // The bound is a worst case, which even a well-conditioned fit misses at the tightest tolerances.
+  const bool passable = settled(std::max(stopping.tolerance, 1e-8));
+  if (passable && std::isinf(active_.cost(loss, free_count(state), 1, false))) return;
+  if (!take_newton_steps(loss, state, stopping)) throw RoundingError();
+}
+
 void BatchSolver::solve(Loss& loss, Batch& state, const Stopping& stopping) {
   if (loss.solve_dual(state.terms, state.lambda, state.b) &&
       worst_gap(loss, state, stopping) <= stopping.tolerance) {
-    return;
+    return confirm(loss, state, stopping);
   }
   Index distinct = 0;
   for (Index lane = 0; lane < batch; ++lane) distinct += repeats(state, lane) ? 0 : 1;
   // Newton's cost in sweeps. Descent may spend as much before it hands over.
   const auto newton_sweeps = [&] {
-    Index free = 0;
-    for (std::size_t j = 0; j < state.b.size(); ++j) {
-      free += state.b[j].back() != 0 || state.terms[j].l1 == 0 ? 1 : 0;
-    }
     // Small problems always get Newton steps, which leave the coefficients exact.
-    const double cost = active_.cost(loss, free, distinct, has_ridge(state));
+    const double cost = active_.cost(loss, free_count(state), distinct, has_ridge(state));
     return cost < 1e6 ? 0 : cost / loss.sweep_cost();
   };
   const auto limit = static_cast<double>(stopping.max_iterations);
@@ -139,16 +161,16 @@ void BatchSolver::solve(Loss& loss, Batch& state, const Stopping& stopping) {
     const double allowed = std::ceil(std::min({cost, 1024 + spent, limit - spent}));
     if (const auto sweeps = descend(loss, state, stopping, static_cast<Index>(allowed))) {
       expected_sweeps_ = spent + static_cast<double>(*sweeps);
-      return;
+      return confirm(loss, state, stopping);
     }
     spent += allowed;
   }
   expected_sweeps_ = std::max(expected_sweeps_, 3 * spent);
-  if (spent < limit && (take_newton_steps(loss, state, stopping) ||
-                        descend(loss, state, stopping, static_cast<Index>(limit - spent)))) {
-    return;
+  if (spent < limit && take_newton_steps(loss, state, stopping)) return;
+  if (!descend(loss, state, stopping, static_cast<Index>(limit - spent))) {
+    fail_to_converge(stopping, worst_gap(loss, state, stopping));
   }
-  fail_to_converge(stopping, worst_gap(loss, state, stopping));
+  confirm(loss, state, stopping);
 }
 
 }  // namespace skerry::regress

@@ -16,9 +16,7 @@ struct Batch {
   Lanes residual_square = {};
 };
 
-struct Stopping {
-  double target_norm;
-  double tolerance;
+struct Stopping : Accuracy {
   Index max_iterations;
   /// Called now and then. It may throw.
   std::function<void()> poll;
@@ -51,6 +49,9 @@ class Momentum {
 class BatchSolver {
  public:
   void solve(Loss& loss, Batch& state, const Stopping& stopping);
+  /// For a batch whose gaps another method has brought within the tolerance. Where rounding could
+  /// hide a descent from them, takes Newton steps to find it, or throws.
+  void confirm(Loss& loss, Batch& state, const Stopping& stopping);
 
  private:
   /// Returns the sweeps taken, or nothing if `limit` was not enough.

@@ -23,8 +23,7 @@ double relative_gap(std::span<const Term> terms, double lambda, std::span<const 
     const double l1 = lambda * term.l1;
     if (b[j] == 0 && std::abs(g[j]) <= l1) continue;
     // An unpenalised column needs a slope of exactly 0, so rounding error is forgiven.
-    const double excess = imbalance(term, lambda, b[j], g[j]);
-    double slope = g[j] - std::clamp(excess, -rounding, rounding);
+    double slope = std::clamp(balance(term, lambda, b[j], g[j]), g[j] - rounding, g[j] + rounding);
     if (l1 == 0 && lambda * term.l2 == 0 && std::abs(slope) <= rounding) slope = 0;
     slopes.push_back({j, slope});
     const bool unbounded = std::isinf(slope > 0 ? term.upper : term.lower);
@@ -49,6 +48,24 @@ double relative_gap(std::span<const Term> terms, double lambda, std::span<const 
   }
   if (std::isnan(gap)) return HUGE_VAL;
   return gap > 0 ? gap / std::max(objective, rounding * rounding) : 0;
+}
+
+bool is_settled(std::span<const Term> terms, double lambda, std::span<const double> b,
+                double residual_square, const Accuracy& accuracy, double gain) {
+  double size = 0;
+  double objective = std::max(0.0, residual_square) / 2;
+  double ridge = HUGE_VAL;
+  for (std::size_t j = 0; j < b.size(); ++j) {
+    if (terms[j].is_fixed()) continue;
+    const double value = std::abs(b[j]);
+    size += value;
+    objective += lambda * value * (terms[j].l1 + terms[j].l2 * value / 2);
+    ridge = std::min(ridge, lambda * terms[j].l2);
+  }
+  const double norm = accuracy.target_norm;
+  const double hidden = std::pow(slope_rounding(norm, size), 2) / (ridge + least_curvature);
+  // Damping shortens the flattest steps, hence the margin.
+  return std::min(gain, hidden) <= std::max(1e-2 * accuracy.tolerance * objective, accuracy.floor);
 }
 
 Vector lane_of(const Panel& panel, Index lane) {

@@ -193,7 +193,7 @@ bool ResidualLoss::solve_dual(std::span<const Term> terms, const Lanes& lambda, 
   fresh_ = {Panel(n)};
   for (Index lane = 0; lane < batch && kernel_; ++lane) {
     if (lane == 0 || lambda[lane] != lambda[lane - 1])
-      cholesky.solve(*kernel_, unit, lambda[lane], 0, -1, 2, a);
+      cholesky.solve(*kernel_, unit, lambda[lane], {0, -1, 0}, 2, a);
     for (Index i = 0; i < n; ++i) fresh_.values[i][lane] = a[i];
   }
   columns_([&](std::span<const Column> run, Index first) {

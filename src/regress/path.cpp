@@ -20,6 +20,12 @@ double target_unit(const Scaling& scaling) {
                                       : (scaling.target_norm > 0 ? scaling.target_norm : 1);
 }
 
+/// Without an intercept, the target's norm may be mostly its mean, which must not hide the signal.
+Accuracy accuracy_for(const Scaling& scaling, double tolerance) {
+  const double least = std::max(1e-10 * scaling.target_deviation, 1e-13 * scaling.target_norm);
+  return {scaling.target_norm, tolerance, least * least};
+}
+
 std::vector<Term> terms_of(const Scaling& scaling, const Penalty& penalty, double l1_ratio) {
   const Options& options = penalty.options;
   std::vector<Term> terms(scaling.norms.size());
@@ -54,7 +60,7 @@ class PathFollower {
         options_(penalty.options),
         terms_(std::move(terms)),
         is_member_(terms_.size()),
-        stopping_{problem.scaling.target_norm, options_.tolerance, options_.max_iterations,
+        stopping_{accuracy_for(problem.scaling, options_.tolerance), options_.max_iterations,
                   [this, &progress] { progress(done_); }} {
     adopt_members();
     Shape always;
@@ -176,6 +182,7 @@ class PathFollower {
     }
     if (by_jacobi) {
       solve_by_jacobi(loss, state_, stopping_, jacobi_);
+      solver_.confirm(loss, state_, stopping_);
     } else {
       solver_.solve(loss, state_, stopping_);
     }
@@ -211,6 +218,11 @@ class PathFollower {
       for (const auto& [score, j] : violators_) g.push_back(slopes_[j][lane]);
       gaps[lane] = relative_gap(terms, state_.lambda[lane], b, g, state_.residual_square[lane],
                                 stopping_.target_norm);
+      // Only Newton steps can clear a column whose slope may be forgiven, so it must join first.
+      if (!violators_.empty() &&
+          !is_settled(terms, state_.lambda[lane], b, state_.residual_square[lane], stopping_)) {
+        gaps[lane] = HUGE_VAL;
+      }
     }
     return gaps;
   }

@@ -30,11 +30,14 @@ class WorkingSetProblem final : public Problem {
     }
     if (x_.is_sparse) return;
     by_residual_.dual_bytes = x_.gram_bytes;
+    const bool avoids_gram = sample.avoids_gram || scaling.has_parallel_columns();
+    // Newton steps need every column at hand, so these get the Gram matrix's memory.
+    if (avoids_gram) spare_bytes = std::max(spare_bytes, x_.gram_bytes / 4);
     const auto spare_columns = static_cast<Index>(spare_bytes / 8) / x_.rows;
     run_length_ = std::clamp<Index>(spare_columns / 8, 1, x_.is_streamed ? x_.columns : 96);
     cache_capacity_ = std::min(x_.columns, std::max<Index>(0, spare_columns - 2 * run_length_));
     cache_ = Buffer<double>(cache_capacity_ * x_.rows);
-    if (scaling.has_parallel_columns()) return;
+    if (avoids_gram) return;
     // Past a few columns to a row, a sweep over the residual is cheaper than one over the Gram.
     gram_capacity_ = std::min({x_.columns, std::max<Index>(4 * x_.rows, 512),
                                static_cast<Index>(std::sqrt(x_.gram_bytes / 8))});

@@ -50,6 +50,8 @@ struct Sample {
   Vector weights;
   bool intercept;
   std::span<const std::string> names;
+  /// Slopes come from the residual. That is slower, but a Gram matrix squares the condition number.
+  bool avoids_gram = false;
 };
 
 /// Reads columns as the solver asks for them. `weights` sum to 1, and replace the sample's.

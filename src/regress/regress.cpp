@@ -4,6 +4,7 @@
 
 #include <numeric>
 
+#include "regress/certificate.hpp"
 #include "regress/cross_products.hpp"
 #include "regress/least_squares.hpp"
 #include "regress/validation.hpp"
@@ -72,15 +73,19 @@ struct Candidate {
 class Study {
  public:
   Study(const Data& data, std::span<const double> target, const Options& options, bool validating,
-        const Execution& execution)
+        bool avoids_gram, const Execution& execution)
       : options_(options),
         execution_(execution),
         validating_(validating),
         storage_error_(storage_error(data)),
         team_(execution.threads),
         matrix_(Matrix::create(data)),
-        sample_{*matrix_, target, checked_weights(options, matrix_->rows), options.intercept,
-                options.column_names} {
+        sample_{*matrix_,
+                target,
+                checked_weights(options, matrix_->rows),
+                options.intercept,
+                options.column_names,
+                avoids_gram} {
     const Matrix& x = *matrix_;
     check_options(options, x.columns);
     check_finite(target, x.rows, "the target");
@@ -94,7 +99,7 @@ class Study {
     }
     // Whole-number weights count as repeated rows.
     repeats_ = std::ranges::all_of(options.weights, [](double w) { return w == std::floor(w); });
-    if (uses_qr() || !prefers_gram()) return;
+    if (uses_qr() || avoids_gram || !prefers_gram()) return;
     const bool by_fold = fold_count_ > 0 && fold_count_ <= 64 &&
                          CrossProducts::bytes(x.columns, fold_count_ + 2) <= x.gram_bytes;
     products_.emplace(sample_, by_fold ? std::span(folds_) : std::span<int>(),
@@ -434,16 +439,25 @@ class Study {
   bool products_by_fold_ = false;
 };
 
+Fit run_study(const Data& data, std::span<const double> target, const Options& options,
+              bool validating, const Execution& execution) {
+  try {
+    return Study(data, target, options, validating, false, execution).run();
+  } catch (const RoundingError&) {
+    return Study(data, target, options, validating, true, execution).run();
+  }
+}
+
 }  // namespace
 
 Fit fit(const Data& data, std::span<const double> target, const Options& options,
         const Execution& execution) {
-  return Study(data, target, options, false, execution).run();
+  return run_study(data, target, options, false, execution);
 }
 
 Fit cross_validate(const Data& data, std::span<const double> target, const Options& options,
                    const Execution& execution) {
-  return Study(data, target, options, true, execution).run();
+  return run_study(data, target, options, true, execution);
 }
 
 Array predict(const Data& data, std::span<const double> coefficients, double intercept,

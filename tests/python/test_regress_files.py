@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import pickle
 from pathlib import Path
@@ -150,6 +151,35 @@ def test_model_format_1(program):
     for text, message in [(json.dumps(model | {"format_version": 2}), "later"), ("{", "damaged")]:
         write(text, "model.json")
         assert message in program.fails("regress predict model.json data.csv -o p.csv")
+
+
+@pytest.mark.parametrize("name", ["cv", "ols"])
+def test_models_stored_by_version_1(name):
+    stored = Path(__file__).parent / "stored"
+    data = pd.read_csv(io.StringIO(CLEAN))
+    expected = json.loads((stored / "regression_1_predictions.json").read_text())[name]
+    for at, values in expected.items():
+        predictions = regress.predict(stored / f"regression_1_{name}.json", data, at)
+        np.testing.assert_allclose(predictions, values, rtol=1e-13)
+
+
+@pytest.mark.parametrize("name", ["p.csv", "p.tsv"])
+def test_a_plain_column_has_its_provenance_beside_it(program, name):
+    write(CLEAN)
+    write("4,1\n1,3\n", "a.csv")
+    write("5\n4\n", "b.csv")
+    program("regress cv data.csv --target y -o out")
+    for command, option, column in [
+        ("predict out data.csv --lambda 1se", {"lambda": "1se"}, "prediction"),
+        ("solve a.csv b.csv --omega 0.5", {"omega": 0.5}, "x"),
+    ]:
+        summary = program(f"regress {command} --seed 3 -o {name}")
+        record = json.loads(Path(f"{name}.json").read_text())
+        assert (record["version"], record["seed"]) == (summary["version"], 3)
+        assert record["options"].items() >= option.items()
+        assert pd.read_csv(name)[column].shape == (summary["rows"],)
+    Path("out/model.json").rename("q.csv.json")
+    assert "overwrite" in program.fails("regress predict q.csv.json data.csv -o q.csv")
 
 
 def test_names_stay_text(program):
