@@ -1,12 +1,10 @@
 """Regression against the fastest peer that reaches the same verified gap, on one thread.
 
-Times against peers are processor time. SKERRY_PEERS, a list with commas, narrows the peers that
-are tried, and SKERRY_PEER_SECONDS is how long one may take.
+Times against peers are processor time.
 """
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,13 +16,9 @@ import numpy as np
 import scipy.sparse
 
 from harness import BUILD, PROGRAM, Result, duration, peak_bytes, run_json
-from regress_peers import GAP, Array, Job
+from regress_contest import GAP, Contest
+from regress_peers import Array, Job
 from skerry import regress
-
-PEERS = os.environ.get("SKERRY_PEERS", "adelie,scikit-learn,celer,glmnet,skglm").split(",")
-PATIENCE = float(os.environ.get("SKERRY_PEER_SECONDS", "120"))
-# adelie needs an older NumPy than the tests use.
-ADELIE = BUILD / "venv-adelie"
 
 
 def job_for(x: Array, y: Array, l1_ratio: float, end: float) -> Job:
@@ -78,113 +72,75 @@ def our_time(job: Job) -> float:
     return least_time(lambda: regress.fit(job.x, job.y, **options_for(job)))
 
 
-def interpreter(peer: str) -> str:
-    if peer != "adelie":
-        return sys.executable
-    if not (ADELIE / "bin" / "python").exists():
-        subprocess.run([sys.executable, "-m", "venv", ADELIE], check=True)
-        subprocess.run([ADELIE / "bin" / "pip", "install", "-q", "adelie==1.1.52"], check=True)
-    return str(ADELIE / "bin" / "python")
-
-
-def fastest(job: Job, limit: float, peers: list[str] = PEERS) -> tuple[str, float]:
-    """A peer is stopped at `limit` seconds, or once it is slower than the best so far.
-    If all are stopped, the time is a lower bound."""
-    best, least = "all stopped, so at least", limit
-    with tempfile.TemporaryDirectory() as folder:
-        job.save(Path(folder))
-        for peer in peers:
-            script = str(Path(__file__).with_name("regress_peers.py"))
-            command = [interpreter(peer), script, peer, folder, str(least)]
-            output = subprocess.run(command, capture_output=True, text=True)
-            last_words = output.stdout.strip() or output.stderr.strip()[-100:] or "stopped"
-            print(f"  {peer}: {last_words}", file=sys.stderr)
-            if output.stdout and (seconds := json.loads(output.stdout)["seconds"]) < least:
-                best, least = peer, seconds
-    return best, least
-
-
 def against(name: str, ours: float, peer: tuple[str, float], target: float) -> Result:
     detail = f"{duration(ours)} against {duration(peer[1])}"
     return Result(f"regress {name}", peer[0], peer[1] / ours, target, detail)
 
 
-def path(name: str, job: Job) -> Iterator[Result]:
-    ours = our_time(job)
-    yield against(name, ours, fastest(job, PATIENCE), 3)
-    yield against(f"{name}, loose peer", ours, fastest(job, PATIENCE, ["glmnet-default"]), 1)
+def path(name: str, job: Job, favourite: str) -> Iterator[Result]:
+    contest = Contest(job, favourite)
+    peer, ours = contest.fastest(), our_time(job)
+    yield against(name, ours, peer, 3)
+    loose = contest.attempt("glmnet", 1e-7, 100)["seconds"]
+    yield against(f"{name}, loose peer", ours, ("glmnet's default", loose), 1)
 
 
 def wide_lasso() -> Iterator[Result]:
-    return path("wide lasso", synthetic(500, 20000))
+    return path("wide lasso", synthetic(500, 20000), "skglm")
 
 
 def wide_net() -> Iterator[Result]:
-    return path("wide elastic net", synthetic(500, 20000, 0.5))
+    return path("wide elastic net", synthetic(500, 20000, 0.5), "adelie")
 
 
 def square_lasso() -> Iterator[Result]:
-    return path("square lasso", synthetic(5000, 5000))
+    return path("square lasso", synthetic(5000, 5000), "adelie")
 
 
 def square_net() -> Iterator[Result]:
-    return path("square elastic net", synthetic(5000, 5000, 0.5))
-
-
-def training_part(job: Job) -> Job:
-    kept = np.arange(len(job.y)) % 10 > 0
-    return replace(
-        job, x=np.asfortranarray(job.x[kept]), y=job.y[kept] / np.mean(job.y[kept] ** 2) ** 0.5
-    )
-
-
-def peer_validation(job: Job) -> tuple[str, float]:
-    """The peers' cross-validation is one path on all rows and ten on nine tenths. One of the ten
-    is timed, and their copying and scoring are left out."""
-    peer, whole = fastest(job, PATIENCE)
-    return peer, whole + 10 * fastest(
-        training_part(job), PATIENCE, [peer] if peer in PEERS else PEERS
-    )[1]
+    return path("square elastic net", synthetic(5000, 5000, 0.5), "adelie")
 
 
 def tall() -> Iterator[Result]:
     job = synthetic(100000, 500)
+    peer = Contest(job, "scikit-learn").fastest()
     ours, gram = our_time(job), least_time(lambda: job.x.T @ job.x)
-    yield against("tall lasso", ours, fastest(job, PATIENCE), 1)
+    yield against("tall lasso", ours, peer, 1)
     detail = f"{duration(ours)} against {duration(gram)}"
     yield Result("regress tall lasso over Gram", "OpenBLAS dsyrk", ours / gram, 1.15, detail, True)
 
 
-def validation(name: str, job: Job, target: float) -> Iterator[Result]:
-    ours = least_time(lambda: regress.cv(job.x, job.y, **options_for(job)))
-    yield against(f"{name} cross-validation", ours, peer_validation(job), target)
+def our_validation_time(job: Job, options: regress.Options) -> float:
+    options["fold_ids"] = job.folds
+    return least_time(lambda: regress.cv(job.x, job.y, **options))
 
 
 def cv_tall() -> Iterator[Result]:
-    return validation("tall", synthetic(100000, 500), 10)
+    job = synthetic(100000, 500)
+    peer = Contest(job, "scikit-learn").fastest(validate=True)
+    yield against("tall cross-validation", our_validation_time(job, options_for(job)), peer, 10)
 
 
 def cv_wide() -> Iterator[Result]:
-    return validation("wide", synthetic(500, 20000), 3)
-
-
-def cv_adaptive() -> Iterator[Result]:
-    """Peers cannot weight the L1 term alone, so they get columns divided by the weights."""
+    """The elastic net, which is also the adaptive net's first stage. Peers cannot weight the L1
+    term alone, so for the second they get columns that are already divided by the weights."""
     job = synthetic(500, 20000, 0.5)
     options = options_for(job)
-    options.update({"model": "adaptive-elastic-net", "lambdas": None})
-    ours = least_time(lambda: regress.cv(job.x, job.y, **options))
+    first = Contest(job, "adelie").fastest(validate=True)
+    yield against("wide cross-validation", our_validation_time(job, options), first, 3)
+    options.update({"model": "adaptive-elastic-net", "lambdas": None, "fold_ids": job.folds})
     fit = regress.cv(job.x, job.y, **options)
-    peer, first = peer_validation(job)
-    _, second = peer_validation(replace(job, x=job.x / fit.adaptive_weights, lambdas=fit.lambdas))
-    yield against("adaptive net cross-validation", ours, (peer, first + second), 5)
+    weighted = replace(job, x=job.x / fit.adaptive_weights, lambdas=fit.lambdas)
+    second = Contest(weighted, "adelie").fastest(validate=True)
+    peer = f"{first[0]} then {second[0]}", first[1] + second[1]
+    yield against("adaptive net cross-validation", our_validation_time(job, options), peer, 5)
 
 
 def sparse() -> Iterator[Result]:
     rng = np.random.default_rng(0)
     x = scipy.sparse.random(50000, 200000, 1e-3, "csc", None, rng, rng.standard_normal)
     job = planted(x * 1000**0.5, 1, 1e-2)
-    yield against("sparse lasso", our_time(job), fastest(job, PATIENCE), 2)
+    yield against("sparse lasso", our_time(job), Contest(job, "glmnet").fastest(), 2)
 
 
 def real_data() -> Iterator[Result]:
@@ -195,7 +151,7 @@ def real_data() -> Iterator[Result]:
         file = Path(os.environ["SKERRY_TEST_DATA"], "regress", f"{name}.csv")
         table = np.loadtxt(file, delimiter=",", skiprows=1)
         job = job_for(table[:, 1:], table[:, 0], 1, end)
-        yield against(name, our_time(job), fastest(job, PATIENCE), 2)
+        yield against(name, our_time(job), Contest(job, "glmnet").fastest(), 2)
 
 
 def memory() -> Iterator[Result]:
@@ -245,7 +201,6 @@ BENCHMARKS = [
     tall,
     cv_tall,
     cv_wide,
-    cv_adaptive,
     sparse,
     real_data,
     memory,
