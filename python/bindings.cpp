@@ -50,6 +50,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("instruction_sets", skerry::instruction_sets);
   module.def("use_instruction_set", skerry::use_instruction_set);
   skerry::python::bind_fields(module);
+  skerry::python::bind_imaging(module);
   skerry::python::bind_regression(module);
   skerry::python::bind_genomes(module);
   skerry::python::bind_radio_data(module);

@@ -59,6 +59,7 @@ nb::tuple run(const Request& request, int threads, const nb::object& progress) {
 }
 
 void bind_fields(nb::module_& module);
+void bind_imaging(nb::module_& module);
 void bind_regression(nb::module_& module);
 void bind_genomes(nb::module_& module);
 void bind_radio_data(nb::module_& module);

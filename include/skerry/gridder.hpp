@@ -17,6 +17,8 @@ struct ImageGrid {
   double cell = 0;
 };
 
+constexpr double finest_float_accuracy = 1e-5;
+
 struct GriddingOptions {
   /// The relative L2 error against the direct sum.
   double accuracy = 1e-4;

@@ -19,6 +19,13 @@ constexpr std::size_t huge_page = 2 << 20;
 constexpr std::size_t smallest_mapping = huge_page / 2;
 constexpr std::align_val_t vector_alignment{64};
 
+/// Small mappings are rounded up to whole huge pages, which fault far faster than their parts.
+std::size_t mapped_size(std::size_t size) {
+  return round_up(static_cast<Index>(size), size < 8 * huge_page ? huge_page : 1 << 16);
+}
+
+}  // namespace
+
 double memory_limit() {
   double limit =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
@@ -33,13 +40,6 @@ double memory_limit() {
   }
   return limit;
 }
-
-/// Small mappings are rounded up to whole huge pages, which fault far faster than their parts.
-std::size_t mapped_size(std::size_t size) {
-  return round_up(static_cast<Index>(size), size < 8 * huge_page ? huge_page : 1 << 16);
-}
-
-}  // namespace
 
 void require_memory(double bytes, std::string_view purpose) {
   constexpr double gib = 1 << 30;

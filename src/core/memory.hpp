@@ -10,7 +10,10 @@
 
 namespace skerry {
 
-/// Throws InputError if `bytes` is more than the machine, its cgroup or an ulimit allows.
+/// The bytes that the machine, its cgroup and any ulimit allow.
+double memory_limit();
+
+/// Throws InputError if `bytes` is more than that.
 void require_memory(double bytes, std::string_view purpose);
 
 struct ReleasePages {

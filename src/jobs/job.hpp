@@ -48,6 +48,9 @@ struct Length {
 };
 Length parse_length(std::string_view option, const std::string& text);
 
+/// The value of --memory-limit, such as 4G.
+double parse_bytes(const std::string& text);
+
 /// A figure that appears only once the job has succeeded. With an empty path it does nothing.
 class PendingPlot {
  public:

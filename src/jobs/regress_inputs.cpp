@@ -26,25 +26,6 @@ std::optional<double> truth_of(std::string_view text) {
   return std::nullopt;
 }
 
-double parse_bytes(const std::string& text) {
-  std::string_view digits = text;
-  for (const std::string_view ending : {"iB", "B", "b"}) {
-    if (digits.ends_with(ending)) digits.remove_suffix(ending.size());
-  }
-  const std::size_t unit =
-      digits.empty()
-          ? 4
-          : std::string_view("KMGT").find(static_cast<char>(std::toupper(digits.back())));
-  if (unit < 4) digits.remove_suffix(1);
-  const double bytes = std::ldexp(io::parse_number(digits).value_or(0),
-                                  unit < 4 ? 10 * (static_cast<int>(unit) + 1) : 0);
-  if (!(bytes >= 1 << 20 && bytes < 0x1p60)) {
-    throw InputError(fmt::format(
-        "--memory-limit must be a size of at least 1M, such as 500M or 4G, not '{}'", text));
-  }
-  return bytes;
-}
-
 /// Streams the file if it would take more than half of the limit.
 regress::Data read_matrix(const Path& path, const std::optional<std::string>& memory_limit) {
   const double memory =

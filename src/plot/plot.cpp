@@ -61,14 +61,17 @@ struct Scaled {
 };
 
 void draw_map(mglGraph& graph, const Panel& panel, const Scaled& scaled) {
-  graph.SetRanges(0, panel.width, 0, panel.height, -1, 1);
+  const auto [left, bottom] = panel.origin;
+  const double right = left + panel.width * panel.step[0];
+  const double top = bottom + panel.height * panel.step[1];
+  graph.SetRanges(left, right, bottom, top, -1, 1);
   graph.SetRange('c', scaled.low, scaled.high);
   mglData x(panel.columns + 1);
   mglData y(panel.rows + 1);
   mglData depth(panel.columns + 1, panel.rows + 1);
   mglData colours(panel.columns + 1, panel.rows + 1);
-  x.Fill(0, panel.width);
-  y.Fill(0, panel.height);
+  x.Fill(left, right);
+  y.Fill(bottom, top);
   for (long i = 0; i < scaled.values.GetNN(); ++i) {
     const long at = i + i / panel.columns;
     colours.a[at] = scaled.values.a[i];

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -19,6 +20,10 @@ struct Panel {
   std::int64_t columns = 0;
   /// NaN is left blank.
   std::vector<double> values = {};
+
+  /// For maps: the axes' values at the lower left corner, and their change over one pixel.
+  std::array<double, 2> origin = {0, 0};
+  std::array<double, 2> step = {1, 1};
 
   /// For lines: where each column lies, if not at 0, 1, 2 and so on.
   std::vector<double> x = {};

@@ -18,8 +18,6 @@ struct BandPiece {
   std::span<const Run> runs;
 };
 
-constexpr double finest_float_accuracy = 1e-5;
-
 /// Throws InputError unless a gridder can be made for them.
 void check_gridding(const ImageGrid& image, const GriddingOptions& options);
 

@@ -1,0 +1,74 @@
+#include "radio/deconvolution/overlaps.hpp"
+
+#include "radio/imaging/convolution.hpp"
+
+namespace skerry::radio {
+namespace {
+
+constexpr std::array<float, 1> identity = {1};
+
+constexpr auto refinement_twice = [] {
+  std::array<float, 2 * refinement.size() - 1> taps = {};
+  for (std::size_t i = 0; i < refinement.size(); ++i) {
+    for (std::size_t j = 0; j < refinement.size(); ++j)
+      taps[i + j] += refinement[i] * refinement[j];
+  }
+  return taps;
+}();
+
+/// An array whose origin is at its middle.
+struct Centred {
+  const float* values;
+  Extents size;
+  Index pitch;
+
+  static Centred of(const Image& image) { return {image.row(0), image.extents(), image.pitch()}; }
+
+  /// Filters it into an image of those radii.
+  Image filtered(Filter filter, Index radius_y, Index radius_x, Team& team) const {
+    Image result({1, 2 * radius_y + 1, 2 * radius_x + 1});
+    filter.origin_x = size.x / 2 - radius_x * filter.step;
+    filter.origin_y = size.y / 2 - radius_y * filter.step;
+    filter.apply(values, size, pitch, result, team);
+    return result;
+  }
+};
+
+/// The symmetric part, as the Hessian takes it, of the middle of an image.
+Image table_of(const Image& image) {
+  constexpr Index reach = Overlaps::reach;
+  Image table({1, 2 * reach + 1, 2 * reach + 1});
+  const Index middle = image.extents().x / 2;
+  for (Index y = -reach; y <= reach; ++y) {
+    const float* row = image.row(middle + y) + middle;
+    const float* mirror = image.row(middle - y) + middle;
+    for (Index x = -reach; x <= reach; ++x)
+      table.row(reach + y)[reach + x] = (row[x] + mirror[-x]) / 2;
+  }
+  return table;
+}
+
+}  // namespace
+
+Overlaps::Overlaps(const Array& psf, int top, Team& team) : tables_(top + 1) {
+  constexpr Index half = refinement.size() / 2;
+  Centred own = {psf.data<float>(), extents_of(psf), psf.shape()[1]};
+  Image storage;
+  for (int level = 0; level <= top; ++level) {
+    if (level > 0) {
+      storage =
+          own.filtered({refinement_twice, 2}, own.size.y / 4 + half, own.size.x / 4 + half, team);
+      own = Centred::of(storage);
+    }
+    Index radius = reach + half * ((1 << (top - level)) - 1);
+    Image mixed = own.filtered({identity}, radius, radius, team);
+    tables_[level].push_back(table_of(mixed));
+    for (Index dilation = 1; dilation < 1 << (top - level); dilation *= 2) {
+      radius -= half * dilation;
+      mixed = Centred::of(mixed).filtered({refinement, 1, dilation}, radius, radius, team);
+      tables_[level].push_back(table_of(mixed));
+    }
+  }
+}
+
+}  // namespace skerry::radio

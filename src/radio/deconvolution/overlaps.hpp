@@ -1,0 +1,31 @@
+#pragma once
+
+#include "radio/deconvolution/pyramid.hpp"
+
+namespace skerry::radio {
+
+/// φᵀHφ' for any two basis functions that are near one another, from tables of the smoothed PSF.
+class Overlaps {
+ public:
+  /// In steps of the finer level.
+  static constexpr int reach = 128;
+
+  /// `psf` is float32.
+  Overlaps(const Array& psf, int top, Team& team);
+
+  /// 0 beyond the reach.
+  double operator()(const Site& a, const Site& b) const {
+    const int finer = std::min(a.level, b.level);
+    const int x = (a.pixel_x() - b.pixel_x()) >> finer;
+    const int y = (a.pixel_y() - b.pixel_y()) >> finer;
+    if (std::abs(x) > reach || std::abs(y) > reach) return 0;
+    return tables_[finer][std::abs(a.level - b.level)].row(reach + y)[reach + x];
+  }
+  double own(int level) const { return (*this)({level, 0, 0}, {level, 0, 0}); }
+
+ private:
+  /// By the finer level, then by how much coarser the other is.
+  std::vector<std::vector<Image>> tables_;
+};
+
+}  // namespace skerry::radio
