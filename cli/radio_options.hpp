@@ -30,7 +30,5 @@ inline void add_visibility_options(CLI::App& command, jobs::VisibilityInput& inp
 
 /// Adds image, reduce and deconvolve.
 void add_radio_imaging_commands(CLI::App& radio, Invocation& invocation);
-/// Adds simulate, predict, calibrate and apply.
-void add_radio_data_commands(CLI::App& radio, Invocation& invocation);
 
 }  // namespace skerry::cli

@@ -190,10 +190,8 @@ double integration_time(const radio::Observation& observation) {
 std::unique_ptr<casa::Table> open_table(const Path& path, bool writable, bool create) {
   const auto open =
       reinterpret_cast<decltype(&skerry_open_table)>(module_symbol("tables", "skerry_open_table"));
-  void* make = create ? module_symbol("new_set", "skerry_new_set") : nullptr;
   std::unique_ptr<casa::Table> table;
-  open(std::filesystem::weakly_canonical(std::filesystem::absolute(path)), writable,
-       reinterpret_cast<decltype(&skerry_new_set)>(make), table);
+  open(std::filesystem::weakly_canonical(std::filesystem::absolute(path)), writable, create, table);
   return table;
 }
 
@@ -214,6 +212,32 @@ std::unique_ptr<VisibilityFile> open_visibilities(const Path& path,
       throw InputError(fmt::format("{} is an archive; unpack it first", path.string()));
   }
   return open_uvfits(path, selection);
+}
+
+void refuse_to_replace(const Path& path) {
+  throw InputError(fmt::format("another program wrote {}; choose another name, or give --overwrite",
+                               path.string()));
+}
+
+std::unique_ptr<radio::VisibilitySink> create_visibilities(const Path& path,
+                                                           const radio::Observation& observation,
+                                                           const std::string& provenance,
+                                                           const std::vector<Path>& inputs,
+                                                           bool overwrite) {
+  namespace fs = std::filesystem;
+  const Path named = path.has_filename() ? path : path.parent_path();
+  const Path target = fs::weakly_canonical(fs::absolute(named));
+  for (const Path& input : inputs) {
+    std::error_code absent;
+    const std::string within = fs::weakly_canonical(fs::absolute(input)).string() + "/";
+    if (fs::equivalent(input, target, absent) || within.starts_with(target.string() + "/"))
+      throw InputError(fmt::format("the output would overwrite the input {}", input.string()));
+  }
+  const std::string extension = extension_of(named);
+  if (extension == ".ms") return create_measurement_set(target, observation, provenance, overwrite);
+  if (extension == ".uvfits" || extension == ".uvf" || extension == ".fits")
+    return create_uvfits(target, observation, provenance, overwrite);
+  throw InputError(fmt::format("the output {} must end in .ms or .uvfits", path.string()));
 }
 
 }  // namespace skerry::io

@@ -1,15 +1,210 @@
 #include "jobs/radio_data.hpp"
 
-namespace skerry::jobs {
+#include <fmt/format.h>
 
-Report radio_read(const RadioRequest& request, const Execution& execution) {
-  const OpenVisibilities data = open_input(request.input, io::Purpose::imaging, execution);
-  radio::VisibilityArrays arrays;
-  const auto sink = radio::array_sink(data.source->observation(), arrays);
-  for (radio::Chunk chunk; data.source->read(chunk);) sink->write(chunk);
-  Report report = {data.options};
-  add_visibilities(arrays, report);
+#include <numbers>
+
+#include "io/formats.hpp"
+#include "io/gains_file.hpp"
+#include "io/sky_file.hpp"
+#include "io/text.hpp"
+#include "jobs/radio_job.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::jobs {
+namespace {
+
+constexpr double degree = std::numbers::pi / 180;
+
+std::vector<radio::Antenna> layout_of(const RadioRequest& request, RadioJob& job) {
+  if (std::holds_alternative<std::monostate>(request.layout)) {
+    const double extent =
+        parse_quantity("--extent", request.extent, Quantity::length).value_or(4000);
+    job.options().update({{"antennas", request.antennas.value_or(27)}, {"extent", extent}});
+    return radio::spiral_layout(request.antennas.value_or(27), extent);
+  }
+  if (request.antennas || !request.extent.empty())
+    throw InputError("--antennas and --extent make a layout, so they cannot go with --layout");
+  if (const auto* path = std::get_if<Path>(&request.layout)) {
+    job.add_input("layout", *path);
+    return io::read_layout(*path);
+  }
+  const Array& places = std::get<Array>(request.layout);
+  if (places.shape().size() != 2 || places.shape()[1] != 3)
+    throw InputError("a layout has a row of X, Y and Z for each antenna");
+  std::vector<radio::Antenna> antennas(places.shape()[0]);
+  for (Index i = 0; i < std::ssize(antennas); ++i) {
+    antennas[i].name = fmt::format("A{:02}", i);
+    places.read(3 * i, antennas[i].position);
+  }
+  return antennas;
+}
+
+double coordinate(const char* option, const std::string& text, io::Coordinate kind,
+                  double otherwise) {
+  if (text.empty()) return otherwise;
+  if (const auto value = io::parse_coordinate(io::parse_number(text) ? text + "deg" : text, kind))
+    return *value;
+  throw InputError(fmt::format("{} must be in degrees, or like {}, not '{}'", option,
+                               kind == io::Coordinate::ra ? "08:28:05.1" : "-39.35.08.5", text));
+}
+
+radio::ObservingPlan plan_of(const RadioRequest& request, RadioJob& job) {
+  radio::ObservingPlan plan = {.antennas = layout_of(request, job),
+                               .times = request.times,
+                               .channels = request.channel_count,
+                               .autocorrelations = request.autocorrelations};
+  radio::Sky whole;
+  for (const auto& [name, sky] : job.skies()) {
+    if (const auto centre = sky.centre()) whole.components.push_back({*centre, {1}});
+  }
+  const radio::Direction centre = whole.centre().value_or(radio::Direction{0, -30 * degree});
+  plan.phase_centre = {coordinate("--ra", request.ra, io::Coordinate::ra, centre.ra),
+                       coordinate("--dec", request.dec, io::Coordinate::dec, centre.dec)};
+  plan.hour_angle = parse_angle("--hour-angle", request.hour_angle, degree).value_or(0);
+  plan.integration = parse_quantity("--integration", request.integration, Quantity::time)
+                         .value_or(plan.integration);
+  plan.frequency = parse_quantity("--frequency", request.frequency, Quantity::frequency)
+                       .value_or(plan.frequency);
+  plan.channel_width = parse_quantity("--channel-width", request.channel_width, Quantity::frequency)
+                           .value_or(plan.channel_width);
+  if (!request.correlations.empty()) {
+    std::vector<std::string_view> names;
+    io::split(request.correlations, ',', names);
+    plan.correlations.clear();
+    for (const std::string_view name : names) {
+      plan.correlations.push_back(choose<radio::Correlation>(
+          "each of --correlations", std::string(name), radio::correlation_names));
+    }
+    job.options()["correlations"] = request.correlations;
+  }
+  job.options().update({{"ra", plan.phase_centre.ra / degree},
+                        {"dec", plan.phase_centre.dec / degree},
+                        {"hour_angle", plan.hour_angle / degree},
+                        {"times", plan.times},
+                        {"integration", plan.integration},
+                        {"channels", plan.channels},
+                        {"frequency", plan.frequency},
+                        {"channel_width", plan.channel_width},
+                        {"autocorrelations", plan.autocorrelations}});
+  return plan;
+}
+
+/// Runs `fill` on the job's sink, and draws what passes through it.
+template <class Fill>
+Report write_visibilities(RadioJob& job, const RadioRequest& request,
+                          const radio::Observation& observation, const char* default_column,
+                          bool is_model, const Fill& fill) {
+  PendingPlot plot(request.plot, job.inputs());
+  const std::string provenance = job.provenance();
+  AmplitudePlot sink(job.create_sink(request.output, default_column, is_model), observation,
+                     static_cast<bool>(plot));
+  fill(sink);
+  Report report = job.finish();
+  if (plot) plot.publish(sink.panels(), provenance);
   return report;
+}
+
+std::optional<Index> direction_of(const RadioRequest& request, const radio::Gains& gains) {
+  const std::vector<radio::Patch>& known = gains.directions;
+  const auto found = std::ranges::find(known, request.direction, &radio::Patch::name);
+  if (found != known.end()) return found - known.begin();
+  if (request.direction.empty() && known.size() == 1) return 0;
+  if (request.residual && (request.direction.empty() || request.direction == "none"))
+    return std::nullopt;
+  std::vector<std::string> names(known.size());
+  std::ranges::transform(known, names.begin(), &radio::Patch::name);
+  throw InputError(fmt::format("--direction must name one of the gains' directions: {}",
+                               fmt::join(names, ", ")));
+}
+
+}  // namespace
+
+Report radio_copy(const RadioRequest& request, const Execution& execution) {
+  RadioJob job("write", request, execution);
+  radio::VisibilitySource& source = job.open(io::Purpose::imaging, false);
+  radio::VisibilitySink& sink = job.create_sink(request.output, "", false);
+  for (radio::Chunk chunk; source.read(chunk);) sink.write(chunk);
+  return job.finish();
+}
+
+Report radio_copy_gains(const RadioRequest& request, const Execution& execution) {
+  RadioJob job("write_gains", request, execution);
+  const radio::Gains gains = job.gains().value();
+  if (request.output.empty()) {
+    add_gains(gains, job.report);
+  } else {
+    io::Staging staging(request.output, io::Staging::Kind::file, job.inputs());
+    io::write_gains(staging.claim(), gains, job.provenance());
+    staging.publish();
+  }
+  return job.finish();
+}
+
+Report radio_simulate(const RadioRequest& request, const Execution& execution) {
+  RadioJob job("simulate", request, execution);
+  radio::VisibilitySource& source = job.adopt(radio::blank_source(plan_of(request, job)));
+  const radio::Observation& observation = source.observation();
+  const radio::Model model = job.model();
+  job.options()["noise"] = request.noise;
+  std::optional<radio::Gains> gains = job.gains();
+  const radio::GainScales scales = job.scales();
+  if (!request.corrupt.empty()) {
+    if (gains) throw InputError("give --gains or --corrupt, not both");
+    job.options()["corrupt"] = request.corrupt;
+    std::vector<radio::Patch> directions;
+    for (const auto& predictor : model) directions.push_back(predictor->patch());
+    const auto kind = choose<radio::GainKind>("--corrupt", request.corrupt, radio::gain_kind_names);
+    gains = radio::random_gains(observation, directions, kind, scales, request.seed);
+    if (request.output.empty()) add_gains(*gains, job.report);
+  } else if (scales.given() || !request.save_gains.empty()) {
+    throw InputError("--save-gains and the scales of the gains need --corrupt");
+  }
+  std::optional<io::Staging> saved;
+  if (gains && !request.save_gains.empty()) {
+    saved.emplace(request.save_gains, io::Staging::Kind::file, job.inputs());
+    io::write_gains(saved->claim(), *gains, job.provenance());
+  }
+  Report report = write_visibilities(job, request, observation, "", true, [&](auto& sink) {
+    radio::predict(source, model, sink, {gains ? &*gains : nullptr, request.noise, request.seed},
+                   execution);
+  });
+  if (saved) saved->publish();
+  return report;
+}
+
+Report radio_predict(const RadioRequest& request, const Execution& execution) {
+  RadioJob job("predict", request, execution);
+  radio::VisibilitySource& source = job.open(io::Purpose::calibration, request.output.empty());
+  const radio::Model model = job.model();
+  const std::optional<radio::Gains> gains = job.gains();
+  return write_visibilities(
+      job, request, source.observation(), "MODEL_DATA", true, [&](auto& sink) {
+        radio::predict(source, model, sink, {gains ? &*gains : nullptr}, execution);
+      });
+}
+
+Report radio_apply(const RadioRequest& request, const Execution& execution) {
+  RadioJob job("apply", request, execution);
+  const radio::Gains gains = job.gains().value();
+  radio::ApplyOptions options = {
+      .direction = direction_of(request, gains),
+      .interpolation = choose<radio::Interpolation>("--interpolation", request.interpolation,
+                                                    radio::interpolation_names)};
+  radio::VisibilitySource& source = job.open(io::Purpose::calibration, request.output.empty());
+  if (request.residual) {
+    options.subtract = job.model();
+  } else if (!request.sky.empty() || request.point_source || !request.model_columns.empty() ||
+             !request.model_arrays.empty()) {
+    throw InputError("apply takes a sky model only to subtract it; give --residual");
+  }
+  job.options().update(
+      {{"interpolation", request.interpolation},
+       {"residual", request.residual},
+       {"direction", options.direction ? gains.directions[*options.direction].name : "none"}});
+  return write_visibilities(
+      job, request, source.observation(), request.residual ? "RESIDUAL_DATA" : "CORRECTED_DATA",
+      false, [&](auto& sink) { radio::apply(source, gains, sink, options, execution); });
 }
 
 }  // namespace skerry::jobs

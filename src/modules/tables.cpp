@@ -2,6 +2,7 @@
 
 #include <casacore/casa/Containers/Record.h>
 #include <casacore/casa/Containers/ValueHolder.h>
+#include <casacore/tables/DataMan/DataManager.h>
 #include <casacore/tables/DataMan/TiledColumnStMan.h>
 #include <casacore/tables/DataMan/TiledShapeStMan.h>
 #include <casacore/tables/Tables/ArrColDesc.h>
@@ -16,6 +17,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "modules/new_set.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::casa {
@@ -220,7 +222,10 @@ class LibraryTable final : public Table {
   }
 
   bool can_remove(const string& column) const override {
-    return reading([&] { return table_.canRemoveColumn(column); });
+    return reading([&] {
+      // Tiled storage cannot give up a column, but goes as a whole with its last one.
+      return table_.canRemoveColumn(column) || table_.findDataManager(column, true)->ncolumn() == 1;
+    });
   }
 
   void remove_column(const string& name) override {
@@ -270,14 +275,14 @@ void check_literal(const string& path) {
 }  // namespace
 }  // namespace skerry::casa
 
-void skerry_open_table(const std::string& path, bool writable, void (*make)(const std::string&),
+void skerry_open_table(const std::string& path, bool writable, bool create,
                        std::unique_ptr<skerry::casa::Table>& table) {
   namespace casa = skerry::casa;
   using casacore::Table;
   using casacore::TableLock;
   casa::check_literal(path);
   casa::guarded<skerry::InputError>("open " + path + (writable ? " for writing" : ""), [&] {
-    if (make) make(path);
+    if (create) casa::create_empty_set(path);
     const TableLock lock(writable ? TableLock::PermanentLocking : TableLock::NoLocking);
     table = std::make_unique<casa::LibraryTable>(
         Table(path, lock, writable ? Table::Update : Table::Old), path);

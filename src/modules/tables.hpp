@@ -66,11 +66,7 @@ class Table {
 
 }  // namespace skerry::casa
 
-/// The tables module's entry point. A table that is not `writable` is not even locked. If `make`
-/// is given, it is called first, in turn with all other uses of the library.
-extern "C" void skerry_open_table(const std::string& path, bool writable,
-                                  void (*make)(const std::string& path),
+/// The tables module's entry point. A table that is not `writable` is not even locked. With
+/// `create` it is a new Measurement Set, with no rows and no DATA, FLAG, WEIGHT or SIGMA.
+extern "C" void skerry_open_table(const std::string& path, bool writable, bool create,
                                   std::unique_ptr<skerry::casa::Table>& table);
-
-/// The new_set module's entry point: a Measurement Set with no rows and no DATA column.
-extern "C" void skerry_new_set(const std::string& path);

@@ -1,6 +1,7 @@
 """Interferometric imaging and calibration."""
 
-from skerry.radio._data import Selection, Visibilities, read, read_windows
+from skerry.radio._data import Selection, Visibilities, read, read_windows, write
+from skerry.radio._gains import Gains, read_gains, write_gains
 from skerry.radio._imaging import (
     DeconvolutionOptions,
     Images,
@@ -11,19 +12,28 @@ from skerry.radio._imaging import (
     reduce,
 )
 from skerry.radio._operators import Gridder, Hessian
+from skerry.radio._sky import Component, Simulation, predict, simulate
 
 __all__ = [
+    "Component",
     "DeconvolutionOptions",
+    "Gains",
     "Gridder",
     "Hessian",
     "Images",
     "ImagingOptions",
     "ReductionOptions",
     "Selection",
+    "Simulation",
     "Visibilities",
     "deconvolve",
     "image",
+    "predict",
     "read",
+    "read_gains",
     "read_windows",
     "reduce",
+    "simulate",
+    "write",
+    "write_gains",
 ]

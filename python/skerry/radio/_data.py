@@ -85,7 +85,13 @@ def read(path: FilePath, **selection: Unpack[Selection]) -> Visibilities:
 def read_windows(path: FilePath, **selection: Unpack[Selection]) -> list[Visibilities]:
     """Like `read`, with one entry for each window. Every radio job takes such a list."""
     options = {"vis": path, **selection}
-    return unpack(*run(_core.radio_read, _core.RadioRequest(), options, None, None))
+    return unpack(*run(_core.radio_copy, _core.RadioRequest(), options, None, None))
+
+
+def write(path: FilePath, vis: VisibilitySource, *, overwrite: bool = False) -> None:
+    """Writes a new Measurement Set (.ms) or UVFITS file (.uvfits)."""
+    options = {"vis": vis, "output": path, "overwrite": overwrite}
+    run(_core.radio_copy, _core.RadioRequest(), options, None, None)
 
 
 def unpack(summary: dict[str, Any], arrays: Mapping[str, Floats]) -> list[Visibilities]:
@@ -187,7 +193,7 @@ def pack(source: VisibilitySource) -> FilePath | tuple[str, list[list[Floats]]]:
     """A path as it is; else the observation as JSON, and the arrays of each window."""
     if isinstance(source, str | os.PathLike):
         return source
-    parts = list(source) if isinstance(source, Sequence) else [source]
+    parts: list[Any] = list(source) if isinstance(source, Sequence) else [source]
     if not parts or not all(isinstance(part, Visibilities) for part in parts):
         raise InputError("visibilities must be a path, a Visibilities or a list of them")
     first = parts[0]
