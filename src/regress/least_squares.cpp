@@ -149,7 +149,93 @@ Shape independent_columns(const Columns& r, const Vector& shift, const Vector& f
   return kept;
 }
 
+/// A column, and the share of its norm that earlier ones leave unexplained.
+struct NearCopy {
+  Index column;
+  double difference;
+};
+
+std::optional<NearCopy> find_near_copy(const Sample& sample, std::span<const Term> terms,
+                                       Team& team, const Progress& progress) {
+  const auto& kernels = ProductKernels<double>::get();
+  Vector shift(terms.size());
+  if (sample.intercept) shift = sample.x.moments(sample.weights, team).means;
+  shift.push_back(0);
+  const Columns r = reduce_rows(sample, sample.weights, shift, team, progress);
+  // The error of the reflections grows slowly with the blocks of rows that they fold.
+  const double rounding = 0x1p-52 * (4 + std::sqrt(1.0 * sample.x.rows / block_rows));
+  // Newton steps find any descent along a wider difference than this.
+  constexpr double resolved = 3e-9;
+  Shape kept;
+  Vector norms(r.count);
+  std::vector<Reflection> reflections;
+  for (Index j = sample.intercept ? 0 : 1; j + 1 < r.count && std::ssize(kept) < r.rows; ++j) {
+    if (j > 0 && terms[j - 1].is_fixed()) continue;
+    norms[j] = std::sqrt(kernels.dot(r[j], r[j], r.rows));
+    const Index rank = std::ssize(kept);
+    for (Index k = 0; k < rank; ++k) reflections[k].apply(r[j][k], r[j] + k + 1);
+    const double rest = std::sqrt(kernels.dot(r[j] + rank, r[j] + rank, r.rows - rank));
+    Vector shares(r[j], r[j] + rank);
+    back_substitute(r, kept, shares);
+    double size = 0;
+    double stored_size = 0;
+    // Whether the bounds leave the coefficients free to go along the difference, and against it.
+    std::array<bool, 2> is_open = {true, true};
+    for (Index k = 0; k <= rank; ++k) {
+      const Index column = k < rank ? kept[k] : j;
+      if (column == 0) continue;
+      const double share = k < rank ? -shares[k] : 1;
+      size += std::abs(share) * norms[column];
+      stored_size += std::abs(share) * std::hypot(norms[column], shift[column - 1]);
+      if (std::abs(share) * norms[column] < 1e-4 * norms[j]) continue;
+      is_open[share > 0 ? 0 : 1] &= std::isinf(terms[column - 1].upper);
+      is_open[share > 0 ? 1 : 0] &= std::isinf(terms[column - 1].lower);
+    }
+    if (rest > std::max(resolved * size, rounding * stored_size)) {
+      reflections.emplace_back(r[j][rank], r[j] + rank + 1, r.rows - rank - 1);
+      kept.push_back(j);
+    } else if (rest > rounding * stored_size && (is_open[0] || is_open[1])) {
+      return NearCopy{j - 1, rest / norms[j]};
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+void refuse_near_copies(const Sample& sample, std::span<const Term> terms, Team& team,
+                        const Progress& progress) {
+  const Matrix& x = sample.x;
+  Shape free;
+  std::vector<Term> free_terms;
+  for (Index j = 0; j < x.columns; ++j) {
+    if (std::isfinite(terms[j].upper - terms[j].lower)) continue;
+    free.push_back(j);
+    free_terms.push_back(terms[j]);
+  }
+  const Index count = std::ssize(free);
+  constexpr Index most_columns = 8192;
+  if (count < 2 || count > most_columns) return;
+  std::optional<NearCopy> found;
+  if (count < x.columns && 8.0 * count * x.rows < x.gram_bytes / 2) {
+    const Array values({count, x.rows}, DType::float64);
+    x.read_columns(free, values.data<double>());
+    const Data data = Dense{values, true};
+    found = find_near_copy({*Matrix::create(data), sample.y, sample.weights, sample.intercept, {}},
+                           free_terms, team, progress);
+    if (found) found->column = free[found->column];
+  } else if (8.0 * (x.columns + 2) * std::min(x.rows, x.columns + 2) < x.gram_bytes) {
+    found = find_near_copy(sample, terms, team, progress);
+  }
+  if (!found) return;
+  throw ConvergenceError(fmt::format(
+      "column {} has next to no penalty, and differs by only {:.0e} of its size from a copy or "
+      "combination of other such columns, so the fit cannot be certified in float64. Drop it, "
+      "penalise it more, or replace it by that difference",
+      sample.names.empty() ? std::to_string(found->column + 1)
+                           : "'" + sample.names[found->column] + "'",
+      found->difference));
+}
 
 LeastSquares least_squares(const Sample& sample, const Vector& weights, double weight_scale,
                            double storage_error, const Options& options, Team& team,

@@ -306,6 +306,16 @@ std::pair<double, double> ridge_strengths(const Scaling& scaling, const Penalty&
   return {std::min(least, most), most};
 }
 
+std::vector<Term> unpenalised_terms(const Scaling& scaling, const Penalty& penalty, double lambda) {
+  std::vector<Term> terms = terms_of(scaling, penalty, penalty.l1_ratio);
+  for (Term& term : terms) {
+    const bool matters = lambda * term.l1 > 10 * slope_rounding(scaling.target_norm, 0) ||
+                         lambda * term.l2 > least_curvature / 100;
+    if (matters || penalty.is_gaenet) term = {};
+  }
+  return terms;
+}
+
 Path solve_path(Problem& problem, const Penalty& penalty, std::span<const double> lambdas,
                 const Progress& progress) {
   return PathFollower(problem, penalty, terms_of(problem.scaling, penalty, penalty.l1_ratio),

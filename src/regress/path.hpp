@@ -35,6 +35,10 @@ double largest_lambda(Problem& problem, const Penalty& penalty);
 /// The least and greatest ridge term at λ = 1, over a column's variance. Both are 0 without one.
 std::pair<double, double> ridge_strengths(const Scaling& scaling, const Penalty& penalty);
 
+/// The terms of the columns whose penalty at `lambda` is too slight to tell from rounding error.
+/// The others are fixed at 0.
+std::vector<Term> unpenalised_terms(const Scaling& scaling, const Penalty& penalty, double lambda);
+
 /// `lambdas` fall.
 Path solve_path(Problem& problem, const Penalty& penalty, std::span<const double> lambdas,
                 const Progress& progress);

@@ -270,6 +270,9 @@ class Study {
       }
       std::ranges::sort(candidate.lambdas, std::greater());
       candidate.path = solve_path(*problem, penalty, candidate.lambdas, progress);
+      refuse_near_copies(sample_,
+                         unpenalised_terms(problem->scaling, penalty, candidate.lambdas.back()),
+                         team_, progress);
       candidate.adaptive_weights = penalty.adaptive_weights;
     }
     if (pilot) candidate.pilot_lambda = pilot->lambdas[0];

@@ -82,3 +82,35 @@ def test_a_penalty_far_below_the_rounding_of_a_slope():
     x = rng.uniform(0, 100, (30, 1)) ** np.arange(1, 8)
     options = {"model": "lasso", "standardize": False, "intercept": True, "lambdas": [1e-2, 1e-4]}
     assert is_certified(x, 1e5 * rng.standard_normal(30), options)
+
+
+def with_near_copy(difference, shape):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(shape)
+    y = x[:, 0] + x[:, 1] + x[:, 2] + 0.1 * rng.standard_normal(len(x))
+    x[:, 1] = x[:, 0] + difference * x[:, 1]
+    options = {"model": "lasso", "standardize": True, "intercept": True, "lambdas": [0.1, 0.01]}
+    return x, y, options | {"penalty_factors": 1.0 * (np.arange(shape[1]) > 1)}
+
+
+@pytest.mark.parametrize("method", ["gram", "working set", "sparse", "jacobi"])
+def test_unpenalised_near_copies_are_solved_or_refused(method):
+    shape, stored, extra = METHODS[method]
+    for digits in range(3, 15):
+        x, y, options = with_near_copy(10.0**-digits, shape)
+        assert is_certified(x, y, options | extra, stored) or digits > 4 or method == "jacobi"
+
+
+def test_a_near_copy_is_named_and_a_true_copy_is_fitted():
+    x, y, options = with_near_copy(1e-12, (40, 12))
+    for more in ({}, {"lambdas": [0], "penalty_factors": None}):
+        with pytest.raises(ConvergenceError, match=r"column 2 .* differs by only .e-1[23]"):
+            regress.fit(x, y, **(options | more))
+    # A bound blocks the descent along the difference.
+    assert is_certified(x, y, options | {"lower": 0})
+    for rows in (40, 200000):
+        x, y, options = with_near_copy(0, (rows, 5))
+        x[:, 1] = x[:, 0] * 1.8 + 32
+        fit = regress.fit(x, y, **options)
+        without = regress.fit(x[:, 1:], y, **(options | {"penalty_factors": [0, 1, 1, 1]}))
+        np.testing.assert_allclose(fit.r_squared, without.r_squared, rtol=1e-6)
