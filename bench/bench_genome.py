@@ -11,6 +11,8 @@ import numpy as np
 
 import genome_accuracy as accuracy
 import genome_data as data
+import genome_mixtures
+import genome_unseen
 from genome_accuracy import FOLDER
 from harness import BUILD, PROGRAM, Result, best_times, duration, peak_bytes, run_json
 from skerry import genome
@@ -198,4 +200,4 @@ def firmware() -> Iterator[Result]:
 
 BENCHMARKS = [against_kraken, threads, gzip, memory, paper_rings, thousand_genomes, firmware]
 BENCHMARKS += [accuracy.reads, accuracy.pacbio, accuracy.formats, accuracy.foreign, accuracy.pools]
-BENCHMARKS += [accuracy.long_read_mixtures, accuracy.short_read_mixtures]
+BENCHMARKS += genome_mixtures.BENCHMARKS + genome_unseen.BENCHMARKS

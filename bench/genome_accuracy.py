@@ -38,7 +38,7 @@ def other_strains(length: int, errors: float) -> tuple[list[bytes], NDArray[np.s
     return reads, np.repeat(species, count)
 
 
-def _percent(name: str, hits: object, target: float | None, at_most: bool = False) -> Result:
+def percent(name: str, hits: object, target: float | None, at_most: bool = False) -> Result:
     values = np.asarray(hits)
     figure = 100 * float(values.mean())
     return Result(f"genome.{name}", "the truth", figure, target, f"% of {values.size}", at_most)
@@ -61,25 +61,25 @@ def reads() -> Iterator[Result]:
         (10000, 0.1, 97, 90),
     ):
         name = f"{length} b, {errors:.0%} errors"
-        yield _percent(f"call-all right, {name}", _correct(model(), length, errors), target)
+        yield percent(f"call-all right, {name}", _correct(model(), length, errors), target)
         sequences, truth = other_strains(length, errors)
         labels = genome.classify(model(), sequences=sequences).label
-        yield _percent(f"default right, {name}", labels == truth, by_default)
+        yield percent(f"default right, {name}", labels == truth, by_default)
         wrong = (labels != truth) & (labels != "unclassified")
-        yield _percent(f"default wrong, {name}", wrong, 2, at_most=True)
+        yield percent(f"default wrong, {name}", wrong, 2, at_most=True)
 
 
 def pacbio() -> Iterator[Result]:
     sequences = data.pacbio_reads()
     labels = genome.classify(model(), sequences=sequences, call_all=True).label
-    yield _percent("call-all right, PacBio", labels == "E_coli", 94)
+    yield percent("call-all right, PacBio", labels == "E_coli", 94)
     labels = genome.classify(model(), sequences=sequences).label
-    yield _percent("default right, PacBio", labels == "E_coli", None)
-    yield _percent("default wrong, PacBio", ~np.isin(labels, ["E_coli", "unclassified"]), 2, True)
+    yield percent("default right, PacBio", labels == "E_coli", None)
+    yield percent("default wrong, PacBio", ~np.isin(labels, ["E_coli", "unclassified"]), 2, True)
     twenties = [sequences[first : first + 20] for first in range(0, 4000, 20)]
     for name, path, label in ("named", model(), "E_coli"), ("unknown", model("E_coli"), "unknown"):
         hits = [genome.identify(path, sequences=pool).label == label for pool in twenties]
-        yield _percent(f"PacBio pools {name}", hits, None)
+        yield percent(f"PacBio pools {name}", hits, None)
     share = genome.identify(model(), sequences=sequences).shares["E_coli"]
     yield Result("genome.share of all PacBio reads", "the truth", 100 * share, None, "%")
 
@@ -104,7 +104,7 @@ def foreign() -> Iterator[Result]:
         sets["repeats"] = repeats + [data.with_errors(read, 0.05, rng) for read in repeats]
         for name, sequences in sets.items():
             called = genome.classify(model(), sequences=sequences).label != "unclassified"
-            yield _percent(f"called, {name}, {length} b", called, 2, at_most=True)
+            yield percent(f"called, {name}, {length} b", called, 2, at_most=True)
 
 
 def pools() -> Iterator[Result]:
@@ -115,37 +115,5 @@ def pools() -> Iterator[Result]:
             pool = data.draw_species(species, 20, (5000, 10000)[trial % 2], 0.1, rng)
             named.append(genome.identify(model(), sequences=pool).label == species)
             unknown.append(genome.identify(model(species), sequences=pool).label == "unknown")
-    yield _percent("pools named", named, 99)
-    yield _percent("pools of an absent species unknown", unknown, 95)
-
-
-def _mixtures(name: str, absent: tuple[str, ...], length: int, errors: float) -> Iterator[Result]:
-    rng = np.random.default_rng(3)
-    gaps, phantoms = [], []
-    for trial in range(12):
-        present = [species for species in data.STRAINS if species not in absent]
-        members = [*absent, *rng.choice(present, 2 + trial % 3 - len(absent), replace=False)]
-        shares = 0.1 + rng.dirichlet(np.ones(len(members))) * (1 - 0.1 * len(members))
-        truth = {"unknown": 0.0}
-        sample = []
-        for species, share in zip(members, shares, strict=True):
-            sample += data.draw_species(species, round(share * 3e6 / length), length, errors, rng)
-            truth["unknown" if species in absent else species] = share
-        found = genome.identify(model(*absent), sequences=sample).shares
-        gaps.append(max(abs(found.get(label, 0) - share) for label, share in truth.items()))
-        phantoms.append(bool(found.keys() - truth.keys()))
-    detail = f"points at worst; {sum(gap <= 0.05 for gap in gaps)} of {len(gaps)} are within five"
-    yield Result(f"genome.mixtures, {name}", "the truth", 100 * max(gaps), 5, detail, True)
-    yield _percent(f"phantoms, {name}", phantoms, 0, at_most=True)
-
-
-def long_read_mixtures() -> Iterator[Result]:
-    yield from _mixtures("10 kb, all known", (), 10000, 0.1)
-    for species in data.STRAINS:
-        yield from _mixtures(f"10 kb, no {species}", (species,), 10000, 0.1)
-
-
-def short_read_mixtures() -> Iterator[Result]:
-    yield from _mixtures("150 b, all known", (), 150, 0)
-    for species in "H_pylori", "K_pneumoniae", "S_suis":
-        yield from _mixtures(f"150 b, no {species}", (species,), 150, 0)
+    yield percent("pools named", named, 99)
+    yield percent("pools of an absent species unknown", unknown, 95)

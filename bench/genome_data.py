@@ -26,7 +26,7 @@ WITH_OTHER_STRAINS = [species for species, strains in STRAINS.items() if len(str
 LETTERS = np.frombuffer(b"ACTG", np.uint8)
 
 
-def _joined(fasta: bytes) -> bytes:
+def joined(fasta: bytes) -> bytes:
     return re.sub(rb">.*", b"N", fasta).replace(b"\n", b"")
 
 
@@ -37,12 +37,12 @@ def strain(name: str) -> bytes:
         with tarfile.open(DOC / "kmer-examples/test_data.tar.gz") as archive:
             member = archive.extractfile(name + ".fna")
             assert member is not None
-            return _joined(member.read())
+            return joined(member.read())
     if (path := DOC / f"kleborate/examples/data/{name}.fna.xz").exists():
-        return _joined(lzma.decompress(path.read_bytes()))
+        return joined(lzma.decompress(path.read_bytes()))
     paths = [*DOC.glob(f"ragout/examples/*/references/{name}.fasta.gz")]
     path = paths[0] if paths else DOC / f"abacas-examples/{name}.dna.gz"
-    return _joined(gzip.decompress(path.read_bytes()))
+    return joined(gzip.decompress(path.read_bytes()))
 
 
 def write_references(folder: Path) -> dict[str, Path]:
@@ -64,7 +64,7 @@ def non_bacterial() -> dict[str, bytes]:
     human = Path("/usr/share/EMBOSS/test/embl/hum1.dat").read_bytes().split(b"\n")
     return {
         "human": b"".join(line[:70].replace(b" ", b"") for line in human if line[:5] == b" " * 5),
-        "C. elegans": _joined(Path("/usr/share/htslib-test/test/ce.fa").read_bytes()),
+        "C. elegans": joined(Path("/usr/share/htslib-test/test/ce.fa").read_bytes()),
     }
 
 

@@ -18,16 +18,16 @@ std::string describe_shares(const Json& shares) {
 }
 
 std::string describe_sample(const Json& summary) {
-  const auto label = summary["label"].get<std::string>();
-  if (!summary["rough"].get<bool>()) {
-    return fmt::format("{} ({})", label, describe_shares(summary["shares"]));
+  std::string text = fmt::format("{} ({})", summary["label"].get<std::string>(),
+                                 describe_shares(summary["shares"]));
+  for (const auto& [label, range] : summary["ranges"].items()) {
+    text += fmt::format("; unknown includes {}, which has {:.0f}% to {:.0f}% of the sample", label,
+                        100 * range[0].get<double>(), 100 * range[1].get<double>());
   }
-  std::string found;
-  for (const auto& species : summary["misfits"].items()) found += species.key() + " and ";
-  return fmt::format(
-      "{}unexplained DNA; these short reads give no sure shares, and may hide another of the "
-      "model's species",
-      found);
+  if (summary["rough"].get<bool>() && summary["ranges"].empty()) {
+    text += "; unknown may include a species of the model";
+  }
+  return text;
 }
 
 /// Builds one subcommand after another, all on one request.

@@ -94,9 +94,17 @@ struct Identification {
   /// The largest share first.
   std::vector<Species> species;
   double unknown_share = 1;
-  /// Short reads that the model does not wholly explain: the shares may be tens of points off,
-  /// and the unknown share may hide a species of the model.
+  /// Whether the unknown share holds, or may hold, a genome of the model.
   bool rough = false;
+
+  struct Range {
+    int genome;
+    double least;
+    double most;
+  };
+  /// Genomes that are in the sample, but whose reads cannot be parted from those of an absent
+  /// species. They are not among `species`, and so are part of the unknown share.
+  std::vector<Range> undetermined;
 };
 
 /// Judges a whole sample, of any size, from its totals and a bounded random part of its reads.

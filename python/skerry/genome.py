@@ -38,7 +38,8 @@ class Calls:
 class Identification:
     """`label` has the largest of the `shares` of the bases, which include "unknown".
 
-    If `rough`, the shares may be tens of points off, and "unknown" may hide a known species.
+    A species whose share cannot be determined has its least and most in `ranges`, and counts
+    as "unknown" in `shares`. If `rough`, "unknown" holds or may hold a species of the model.
     """
 
     label: str
@@ -46,6 +47,10 @@ class Identification:
     mixture: bool
     rough: bool
     summary: dict[str, Any]
+
+    @property
+    def ranges(self) -> dict[str, tuple[float, float]]:
+        return {label: (least, most) for label, (least, most) in self.summary["ranges"].items()}
 
 
 def _paths(files: Files) -> list[FilePath]:

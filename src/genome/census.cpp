@@ -11,10 +11,6 @@ namespace {
 
 constexpr Index most_kept_bytes = 12000000;
 constexpr std::size_t longest_kept = 200000;
-/// Short reads are sorted too poorly to be judged genome by genome.
-constexpr double least_long_read = 800;
-/// Reads that fit their genome better than this are not a relative's.
-constexpr double least_stray_misfit = 0.03;
 
 /// The read without its long tandem repeats, such as the run of G that a dark cluster gives.
 /// They belong to no species, and would bend the fit.
@@ -74,59 +70,29 @@ void Census::add(std::string_view bases, const Call& call) {
 
 Identification Census::identify() const {
   if (kept_.empty()) return {};
-  const auto total =
-      static_cast<double>(std::reduce(kmers_by_genome_.begin(), kmers_by_genome_.end()));
-  std::vector<Reads> bins(kmers_by_genome_.size());
-  std::vector<double> kept_bases(bins.size());
-  double long_bases = 0;
-  Reads all;
+  Reads reads;
+  double kept_bases = 0;
   for (const Kept& read : kept_) {
-    for (const std::string_view piece : between_repeats(read.bases)) {
-      bins[read.genome].push_back(piece);
-      all.push_back(piece);
-    }
-    const auto length = static_cast<double>(read.bases.size());
-    kept_bases[read.genome] += length;
-    if (length >= least_long_read) long_bases += length;
+    for (const std::string_view piece : between_repeats(read.bases)) reads.push_back(piece);
+    kept_bases += static_cast<double>(read.bases.size());
   }
+  const Index total = std::reduce(kmers_by_genome_.begin(), kmers_by_genome_.end());
+  // A genome that wins under 1% of the sample is not in the running.
   std::vector<int> candidates;
-  std::vector<double> shares(bins.size());
-  for (int genome = 0; genome < std::ssize(bins); ++genome) {
-    if (bins[genome].empty()) continue;
-    shares[genome] = static_cast<double>(kmers_by_genome_[genome]) / total *
-                     bases_in(bins[genome]) / kept_bases[genome];
-    if (shares[genome] >= least_share / 2) candidates.push_back(genome);
+  for (int genome = 0; genome < std::ssize(kmers_by_genome_); ++genome) {
+    if (100 * kmers_by_genome_[genome] >= total) candidates.push_back(genome);
   }
-  if (candidates.empty()) return {};
+  if (candidates.empty() || reads.empty()) return {};
 
-  Identification result;
-  const double all_bases = std::reduce(kept_bases.begin(), kept_bases.end());
-  if (2 * long_bases < all_bases) {
-    result = unmix(*model_, candidates, all);
-    for (Species& species : result.species) species.share *= bases_in(all) / all_bases;
-  } else {
-    std::ranges::stable_sort(candidates, std::greater(), [&](int i) { return shares[i]; });
-    for (const int genome : candidates) {
-      const Spectrum profile = profile_of(*model_, genome);
-      const Species species = own_share(genome, profile, bins[genome], shares[genome]);
-      if (species.share < least_share) continue;
-      const auto lender = std::ranges::find_if(result.species, [&](const Species& other) {
-        return species.misfit > least_stray_misfit &&
-               are_strays(profile, bins[genome], profile_of(*model_, other.genome),
-                          bins[other.genome]);
-      });
-      // Strays that cannot be traced are still few beside their lender, and fit only loosely.
-      const bool is_doubtful = 7 * species.share < shares[candidates.front()] &&
-                               species.misfit > 1.5 * least_stray_misfit;
-      if (lender != result.species.end()) {
-        lender->share += species.share;
-      } else if (!is_doubtful) {
-        result.species.push_back(species);
-      }
-    }
+  Identification result = find_shares(Mixture(*model_, std::move(candidates), reads));
+  const double outside_repeats = bases_in(reads) / kept_bases;
+  for (auto& species : result.species) species.share *= outside_repeats;
+  for (auto& range : result.undetermined) {
+    range.least *= outside_repeats;
+    range.most *= outside_repeats;
   }
-  std::ranges::stable_sort(result.species, std::greater(), &Species::share);
-  for (const Species& species : result.species) result.unknown_share -= species.share;
+  std::ranges::stable_sort(result.species, std::greater(), &Identification::Species::share);
+  for (const auto& species : result.species) result.unknown_share -= species.share;
   result.unknown_share = std::max(result.unknown_share, 0.0);
   return result;
 }

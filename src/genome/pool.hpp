@@ -4,51 +4,59 @@
 
 namespace skerry::genome {
 
-/// The 6-mers of some reads together.
+/// The 6-mers of some reads together. A read may count in part.
 struct Pool {
   Spectrum counts = Spectrum(kmer_count);
   double kmers = 0;
+  /// The variance of `kmers` under counting noise: each read's 6-mers times its part squared.
+  double variance = 0;
 
-  void add(std::string_view bases) { kmers += static_cast<double>(add_kmers(bases, counts)); }
-  Pool without(const Pool& part) const;
+  void add(std::span<const std::uint16_t> codes, double part);
+  /// Over both strands.
+  Spectrum frequencies() const;
 };
 
-using Reads = std::vector<std::string_view>;
-Pool pool_of(const Reads& reads);
-
-/// The sum of a value over the 6-mers of a read.
-double sum_along(std::string_view read, const Spectrum& values);
-
-/// Explains a pool's frequencies, by weighted least squares, as those of some genomes with any
-/// mix of sequencing errors and any tilt in the pairs of bases and the runs of one base.
+/// Explains a pool's frequencies, by weighted least squares, as a mixture of some genomes and of
+/// other pools, the strangers. The genomes are seen through one instrument, whose rates of error
+/// and tilts in pairs and runs of bases are fitted too.
 class PoolModel {
  public:
   struct Fit {
-    /// What is unexplained, over what pairs of bases alone leave unexplained; both less noise.
-    double misfit;
-    /// The standard error that counting noise gives the misfit.
-    double noise;
-    /// What the pool's own counting noise adds to the mean excess of each of its reads.
-    double self_excess;
-    /// Each genome's share, if the reads have few errors.
+    /// Of each genome, and then of each stranger.
     std::vector<double> shares;
-    /// For each 6-mer, how far the pool exceeds the fit, relative to the genomes' frequency.
+    /// For each genome, how far its share moves if the frequencies move by 1 in the worst way.
+    std::vector<double> leverages;
+    /// Weighted sums of squares: what the fit leaves over and what pairs of bases alone leave
+    /// over, both less counting noise, and that noise.
+    double residual;
+    double signal;
+    double counting;
+    /// For each 6-mer, what the fit leaves over, times its weight.
     Spectrum excess;
+
+    double misfit() const { return residual / signal; }
+    /// The misfit's standard error. A chi-squared of 2,080 terms varies by 3%, and by 5% since
+    /// neighbouring 6-mers overlap.
+    double noise() const { return 0.05 * counting / signal; }
   };
 
-  explicit PoolModel(const std::vector<Spectrum>& profiles);
-  Fit fit(const Pool& pool) const;
+  explicit PoolModel(std::vector<Spectrum> profiles);
+
+  /// Takes one Gauss-Newton step from the fit before.
+  Fit refit(const Pool& pool, std::span<const Pool> strangers = {});
+  /// The same instrument, with one of the genomes.
+  PoolModel only(std::size_t genome) const;
+  void drop(std::size_t genome);
+  /// A genome's frequencies as the instrument shows them.
+  Spectrum seen(std::size_t genome) const;
 
  private:
-  void add_direction(Spectrum direction, int genome);
-
-  int genomes_;
-  Spectrum weights_;
-  /// The weighted directions, made orthonormal, and the triangle that gives them back.
-  std::vector<Spectrum> basis_;
-  std::vector<std::vector<double>> triangle_;
-  /// The genome of each direction, or -1.
-  std::vector<int> owners_;
+  std::vector<Spectrum> profiles_;
+  /// The profiles with `applied_` errors. The rest of the fitted errors is taken as linear.
+  std::vector<Spectrum> noisy_;
+  ErrorLoads applied_ = {};
+  std::vector<double> shares_;
+  Spectrum tilt_ = Spectrum(kmer_count, 1);
 };
 
 }  // namespace skerry::genome

@@ -21,14 +21,6 @@ constexpr auto other_strand = [] {
   return others;
 }();
 
-Spectrum on_both_strands(Spectrum values) {
-  for (int code = 0; code < kmer_count; ++code) {
-    double& other = values[other_strand[code]];
-    values[code] = other = (values[code] + other) / 2;
-  }
-  return values;
-}
-
 /// The frequencies of the first `length` bases.
 Spectrum prefixes(const Spectrum& frequencies, int length) {
   Spectrum sums(1 << (2 * length));
@@ -66,15 +58,6 @@ Spectrum blurred(const Spectrum& frequencies) {
   return mixed;
 }
 
-Spectrum last_base_logs(const Spectrum& frequencies) {
-  const Spectrum contexts = prefixes(frequencies, 5);
-  Spectrum logs(kmer_count);
-  for (int code = 0; code < kmer_count; ++code) {
-    logs[code] = std::log(static_cast<float>(frequencies[code] / contexts[code / 4]));
-  }
-  return logs;
-}
-
 }  // namespace
 
 const std::array<std::uint16_t, kmer_count>& canonical_index() {
@@ -88,11 +71,27 @@ const std::array<std::uint16_t, kmer_count>& canonical_index() {
   return places;
 }
 
-Index add_kmers(std::string_view bases, Spectrum& counts, double weight) {
+double dot(const Spectrum& a, const Spectrum& b) {
+  return std::transform_reduce(a.begin(), a.end(), b.begin(), 0.0);
+}
+
+void add_scaled(Spectrum& sum, double scale, const Spectrum& values) {
+  for (std::size_t i = 0; i < sum.size(); ++i) sum[i] += scale * values[i];
+}
+
+Spectrum on_both_strands(Spectrum values) {
+  for (int code = 0; code < kmer_count; ++code) {
+    double& other = values[other_strand[code]];
+    values[code] = other = (values[code] + other) / 2;
+  }
+  return values;
+}
+
+Index add_kmers(std::string_view bases, Spectrum& counts) {
   Index count = 0;
   for (KmerCursor cursor(bases.data(), bases.size(), composition_k); cursor.advance(); ++count) {
-    counts[cursor.code()] += weight / 2;
-    counts[other_strand[cursor.code()]] += weight / 2;
+    counts[cursor.code()] += 0.5;
+    counts[other_strand[cursor.code()]] += 0.5;
   }
   return count;
 }
@@ -137,27 +136,51 @@ Spectrum with_substitution(const Spectrum& frequencies) {
   return result;
 }
 
-Spectrum with_insertion(const Spectrum& frequencies, bool repeats_a_base) {
+std::array<Spectrum, error_kinds> error_changes(const Spectrum& frequencies) {
   const Spectrum shorter = prefixes(frequencies, 5);
-  Spectrum result(kmer_count);
+  Spectrum inserted(kmer_count);
+  Spectrum repeated(kmer_count);
+  Spectrum deleted(kmer_count);
   for (int code = 0; code < kmer_count; ++code) {
-    for (int place = 1; place < 5; ++place) {
-      const bool repeats = ((code >> (2 * place)) & 3) == ((code >> (2 * place + 2)) & 3);
-      result[code] += shorter[without(code, place)] / 4 * (repeats_a_base ? repeats : 0.25);
+    for (int place = 0; place < 6; ++place) {
+      const double frequency = shorter[without(code, place)];
+      inserted[code] += frequency / 24;
+      if (place < 5 && ((code ^ (code >> 2)) >> (2 * place) & 3) == 0)
+        repeated[code] += frequency / 5;
+    }
+    const double before = frequencies[code] / shorter[code % 1024] / 5;
+    for (int longer = 4 * code; longer < 4 * code + 4; ++longer) {
+      const double frequency = before * frequencies[longer % kmer_count];
+      for (int place = 1; place < 6; ++place) deleted[without(longer, place)] += frequency;
     }
   }
-  return on_both_strands(result);
+  std::array changes = {with_substitution(frequencies), inserted, repeated, deleted};
+  for (Spectrum& change : changes) {
+    for (int code = 0; code < kmer_count; ++code) change[code] -= frequencies[code];
+  }
+  return changes;
 }
 
-Spectrum with_deletion(const Spectrum& frequencies) {
-  const Spectrum contexts = prefixes(frequencies, 5);
-  Spectrum result(kmer_count);
-  for (int longer = 0; longer < 4 * kmer_count; ++longer) {
-    const int last = longer % kmer_count;
-    const double frequency = frequencies[longer / 4] * frequencies[last] / contexts[last / 4];
-    for (int place = 1; place < 6; ++place) result[without(longer, place)] += frequency / 5;
+Spectrum with_errors(Spectrum frequencies, const ErrorLoads& loads) {
+  const int steps = 1 + static_cast<int>(5 * std::reduce(loads.begin(), loads.end()));
+  for (int step = 0; step < steps; ++step) {
+    const auto changes = error_changes(frequencies);
+    for (int kind = 0; kind < error_kinds; ++kind) {
+      for (int code = 0; code < kmer_count; ++code) {
+        frequencies[code] += loads[kind] / steps * changes[kind][code];
+      }
+    }
   }
-  return on_both_strands(result);
+  return frequencies;
+}
+
+Spectrum last_base_logs(const Spectrum& frequencies) {
+  const Spectrum contexts = prefixes(frequencies, 5);
+  Spectrum logs(kmer_count);
+  for (int code = 0; code < kmer_count; ++code) {
+    logs[code] = std::log(static_cast<float>(frequencies[code] / contexts[code / 4]));
+  }
+  return logs;
 }
 
 Spectrum from_pairs(const Spectrum& frequencies) {

@@ -122,6 +122,18 @@ class Columns {
   std::string names_;
 };
 
+/// The genome that surely has more than any other and than what is unknown, or else -1.
+int leading_genome(const genome::Identification& found) {
+  std::pair<double, int> best = {0, -1};
+  if (!found.species.empty()) best = {found.species[0].share, found.species[0].genome};
+  double unknown = found.unknown_share;
+  for (const auto& range : found.undetermined) {
+    best = std::max(best, {range.least, range.genome});
+    unknown -= range.least;
+  }
+  return best.first > unknown ? best.second : -1;
+}
+
 Json read_options(const GenomeRequest& request) {
   return {{"model", request.model.string()}, {"reads", request.reads}, {"paired", request.paired}};
 }
@@ -195,8 +207,8 @@ Report genome_identify(const GenomeRequest& request, const Execution& execution)
       });
   const genome::Identification found = census.identify();
 
-  const bool is_named = !found.species.empty() && found.species[0].share > found.unknown_share;
-  summary["label"] = is_named ? model.labels[found.species[0].genome] : "unknown";
+  const int leader = leading_genome(found);
+  summary["label"] = leader < 0 ? "unknown" : model.labels[leader];
   std::vector<double> shares(model.labels.size() + 1);
   summary["misfits"] = Json::object();
   for (const auto& species : found.species) {
@@ -204,17 +216,22 @@ Report genome_identify(const GenomeRequest& request, const Execution& execution)
     summary["misfits"][model.labels[species.genome]] = species.misfit;
   }
   summary["shares"]["unknown"] = shares.back() = found.unknown_share;
-  summary["mixture"] = found.species.size() + (found.unknown_share >= 0.1) > 1;
+  summary["ranges"] = Json::object();
+  for (const auto& range : found.undetermined) {
+    summary["ranges"][model.labels[range.genome]] = {range.least, range.most};
+  }
+  summary["mixture"] =
+      !found.undetermined.empty() || found.species.size() + (found.unknown_share >= 0.1) > 1;
   summary["rough"] = found.rough;
   summary["kmers"] = kmers;
   outcomes.summarise(summary);
-  if (found.species.empty() && kmers < 50000) {
+  if (found.species.empty() && found.undetermined.empty() && kmers < 50000) {
     execution.note("fewer than 50,000 bases may be too few to name a species");
   }
   if (plot) {
     std::vector<std::string> names = model.labels;
     names.emplace_back("unknown");
-    const char* title = found.rough ? "Sample: rough shares, which may be far off" : "Sample";
+    const char* title = found.rough ? "Sample: unknown may hold a known species" : "Sample";
     plot.publish({label_panel(title, "share of the bases", names, shares)}, provenance);
   }
   kraken.publish(outcomes.kraken_report());

@@ -116,6 +116,63 @@ HWY_INLINE void sum_columns(const std::int8_t* table, Index stride, const std::u
   for (int column = 0; column < Columns; ++column) sums[column] += partial[column];
 }
 
+/// The most neurons that `train_ahead` takes.
+constexpr int most_ahead = 1024;
+
+/// The first neuron with the least distance. Its number stands in for the last bits of a distance,
+/// so that one minimum finds it; the other minimum only checks that.
+HWY_INLINE int first_least(const std::int32_t* distances, int neurons) {
+  constexpr std::int32_t number_mask = most_ahead - 1;
+  std::int32_t key = INT32_MAX;
+  std::int32_t least = INT32_MAX;
+  for (int neuron = 0; neuron < neurons; ++neuron) {
+    key = std::min(key, (distances[neuron] & ~number_mask) | neuron);
+    least = std::min(least, distances[neuron]);
+  }
+  int winner = key & number_mask;
+  while (distances[winner] != least) ++winner;
+  return winner;
+}
+
+/// `train_ring` for one thread and whole blocks, to the same bits. A step waits for the one before,
+/// so the next vector is measured ahead of each pull, and again only where that moved neurons.
+void train_ahead(const Ring ring, const float* vectors, int count) {
+  using Steps = RingSteps<ring_lanes, vector_k>;
+  const int blocks = ring.neurons / ring_lanes;
+  alignas(64) std::int32_t distances[most_ahead];
+  // By a neuron's offset from the winner, which is at `ring.neurons`.
+  float closeness[2 * most_ahead];
+  int reach = -1;
+  Schedule schedule(ring.format);
+  int winner = Steps::nearest(ring, {0, blocks}, vectors).neuron;
+  for (int step = 0; step < count; ++step, vectors += vector_k, schedule.decay()) {
+    if (reach != schedule.reach()) {
+      reach = schedule.reach();
+      for (int i = 0; i < 2 * ring.neurons; ++i) {
+        closeness[i] = Steps::closeness(Steps::ring_distance(ring, i - ring.neurons), reach);
+      }
+    }
+    const float* next = step + 1 < count ? vectors + vector_k : vectors;
+    const auto measure = [&](int block) HWY_ATTR {
+#pragma GCC unroll 1
+      for (int lane = 0; lane < ring_lanes; ++lane) {
+        distances[block * ring_lanes + lane] = Steps::distance_bits(ring, block, lane, next);
+      }
+    };
+    for (int block = 0; block < blocks; ++block) measure(block);
+    const Steps::Window window = Steps::window_around(ring, winner, reach);
+    for (int i = 0, block = window.first; i < window.count; ++i, block = window.after(block)) {
+      const float* near = closeness + ring.neurons + block * ring_lanes - winner;
+      float rates[ring_lanes];
+#pragma GCC unroll 1
+      for (int lane = 0; lane < ring_lanes; ++lane) rates[lane] = schedule.beta() * near[lane];
+      Steps::move(ring, block, vectors, rates);
+      measure(block);
+    }
+    winner = first_least(distances, blocks * ring_lanes);
+  }
+}
+
 template <int Dimensions>
 void train_ring(const Ring ring, Blocks blocks, const float* vectors, int count,
                 const Agreement& agree) {
@@ -158,6 +215,10 @@ class CpuGenomeKernels final : public GenomeKernels {
 
   void train(const Ring& ring, Blocks blocks, const float* vectors, int count,
              const Agreement& agree) const override {
+    if (!agree && count > 0 && ring.dimensions == vector_k && ring.neurons % ring_lanes == 0 &&
+        ring.neurons <= most_ahead) {
+      return train_ahead(ring, vectors, count);
+    }
     const auto run = ring.dimensions == vector_k ? train_ring<vector_k> : train_ring<0>;
     run(ring, blocks, vectors, count, agree);
   }

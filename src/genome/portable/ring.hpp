@@ -72,7 +72,6 @@ struct RingSteps {
   /// Lanes past the last neuron must hold weights that are far from any vector.
   [[gnu::always_inline]] static Match nearest(const Ring& ring, Blocks blocks,
                                               const float* vector) {
-    const int dimensions = Dimensions ? Dimensions : ring.dimensions;
     Match best;
     int32_t least[Lanes];
     int32_t first[Lanes];
@@ -81,15 +80,9 @@ struct RingSteps {
       first[lane] = 0;
     }
     for (int block = blocks.begin; block < blocks.end; block += blocks.step) {
-      const float* weights = ring.weights + block * dimensions * Lanes;
 #pragma GCC unroll 1
       for (int lane = 0; lane < Lanes; ++lane) {
-        float sum = __builtin_fabsf(vector[0] - weights[lane]);
-#pragma GCC unroll 8
-        for (int i = 1; i < dimensions; ++i) {
-          sum += __builtin_fabsf(vector[i] - weights[i * Lanes + lane]);
-        }
-        const auto bits = __builtin_bit_cast(int32_t, sum);
+        const int32_t bits = distance_bits(ring, block, lane, vector);
         first[lane] = bits < least[lane] ? block * Lanes + lane : first[lane];
         least[lane] = lesser(bits, least[lane]);
       }
@@ -112,33 +105,59 @@ struct RingSteps {
                                           int winner, const Schedule& schedule) {
     const float beta = schedule.beta();
     const int reach = schedule.reach();
-    const int neurons = ring.neurons;
-    const int count = (neurons + Lanes - 1) / Lanes;
-    int block = 0;
-    int remaining = count;
-    if (2 * (reach + Lanes) < neurons) {
-      block = (winner - reach + (winner < reach ? neurons : 0)) / Lanes;
-      const int last = (winner + reach - (winner + reach >= neurons ? neurons : 0)) / Lanes;
-      remaining = last - block + 1 + (last < block ? count : 0);
-    }
-    for (; remaining > 0; --remaining, block = block + 1 == count ? 0 : block + 1) {
+    const Window window = window_around(ring, winner, reach);
+    for (int i = 0, block = window.first; i < window.count; ++i, block = window.after(block)) {
       if (block < blocks.begin || block >= blocks.end) continue;
       if (blocks.step > 1 && (block - blocks.begin) % blocks.step != 0) continue;
       float rates[Lanes];
 #pragma GCC unroll 1
       for (int lane = 0; lane < Lanes; ++lane) {
         const int neuron = block * Lanes + lane;
-        const int gap = __builtin_abs(neuron - winner);
-        const int distance = neuron < neurons ? lesser(gap, neurons - gap) : reach + 1;
-        rates[lane] =
-            beta * __builtin_bit_cast(float, distance > reach ? 0 : (127 - distance) << 23);
+        const int apart = neuron < ring.neurons ? ring_distance(ring, neuron - winner) : reach + 1;
+        rates[lane] = beta * closeness(apart, reach);
       }
       move(ring, block, vector, rates);
     }
   }
 
- private:
-  [[gnu::always_inline]] static int32_t lesser(int32_t a, int32_t b) { return a < b ? a : b; }
+  /// The blocks that hold the neurons within reach of a winner.
+  struct Window {
+    int first;
+    int count;
+    int ring_blocks;
+
+    int after(int block) const { return block + 1 == ring_blocks ? 0 : block + 1; }
+  };
+
+  [[gnu::always_inline]] static Window window_around(const Ring& ring, int winner, int reach) {
+    const int neurons = ring.neurons;
+    const int all = (neurons + Lanes - 1) / Lanes;
+    if (2 * (reach + Lanes) >= neurons) return {0, all, all};
+    const int first = unsigned(winner - reach + (winner < reach ? neurons : 0)) / Lanes;
+    const int last = unsigned(winner + reach - (winner + reach >= neurons ? neurons : 0)) / Lanes;
+    return {first, last - first + 1 + (last < first ? all : 0), all};
+  }
+
+  [[gnu::always_inline]] static int ring_distance(const Ring& ring, int offset) {
+    return lesser(__builtin_abs(offset), ring.neurons - __builtin_abs(offset));
+  }
+
+  /// 1 / 2^(ring distance), or 0 out of reach.
+  [[gnu::always_inline]] static float closeness(int distance, int reach) {
+    return __builtin_bit_cast(float, distance > reach ? 0 : (127 - distance) << 23);
+  }
+
+  [[gnu::always_inline]] static int32_t distance_bits(const Ring& ring, int block, int lane,
+                                                      const float* vector) {
+    const int dimensions = Dimensions ? Dimensions : ring.dimensions;
+    const float* weights = ring.weights + block * dimensions * Lanes;
+    float sum = __builtin_fabsf(vector[0] - weights[lane]);
+#pragma GCC unroll 8
+    for (int i = 1; i < dimensions; ++i) {
+      sum += __builtin_fabsf(vector[i] - weights[i * Lanes + lane]);
+    }
+    return __builtin_bit_cast(int32_t, sum);
+  }
 
   [[gnu::always_inline]] static void move(const Ring& ring, int block, const float* vector,
                                           const float* rates) {
@@ -153,6 +172,9 @@ struct RingSteps {
       }
     }
   }
+
+ private:
+  [[gnu::always_inline]] static int32_t lesser(int32_t a, int32_t b) { return a < b ? a : b; }
 };
 
 }  // namespace skerry::genome
