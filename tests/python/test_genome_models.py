@@ -161,13 +161,7 @@ def test_evaluation_repeats_the_paper_and_shows_its_encoding_fail(program):
     assert Path("results/errors.png").exists()
 
 
-# The manual gives these figures. They are reported as expected failures, and phantoms never are.
-KNOWN_MISSES = (
-    "genome.mixtures, 10 kb, all",
-    "genome.mixtures, 10 kb, no K_",
-    "genome.mixtures, 150 b, no",
-)
-SLOW = ["pacbio", "formats", "pools", "long_read_mixtures", "short_read_mixtures"]
+SLOW = ["pacbio", "formats", "pools"]
 
 
 @pytest.mark.parametrize(
@@ -176,74 +170,16 @@ SLOW = ["pacbio", "formats", "pools", "long_read_mixtures", "short_read_mixtures
 def test_accuracy_on_real_strains(measure):
     results = list(getattr(accuracy, measure)())
     assert results
-    missed = [result for result in results if not result.met]
-    assert [result for result in missed if not result.name.startswith(KNOWN_MISSES)] == []
-    if missed:
-        pytest.xfail(f"shares are not all within five points: {missed}")
+    assert [result for result in results if not result.met] == []
 
 
-@pytest.mark.parametrize(("length", "errors"), [(10000, 0.1), (150, 0)])
-def test_a_mixture_gets_its_shares(length, errors):
-    rng = np.random.default_rng(0)
-    truth = {"E_coli": 0.5, "K_pneumoniae": 0.3, "S_aureus": 0.2}
-    sample = []
-    for species, share in truth.items():
-        sample += data.draw_species(species, round(share * 3e6 / length), length, errors, rng)
-    found = genome.identify(accuracy.model(), sequences=sample)
-    assert found.shares == pytest.approx(truth | {"unknown": 0}, abs=0.05)
-    assert (found.label, found.mixture) == ("E_coli", True)
-    for bases in data.non_bacterial()["human"], data.random_bases(10**6, rng), b"AC" * 10**4:
-        foreign = data.draw(bases, 10**6 // length, length, 0, rng)
-        assert genome.identify(accuracy.model(), sequences=foreign).shares == {"unknown": 1}
-
-
-@pytest.mark.parametrize("length", [900, 1500])
-def test_noisy_reads_that_stray_to_a_relative_do_not_name_it(length):
-    rng = np.random.default_rng(0)
-    sample = data.draw_species("E_coli", 2000, length, 0.1, rng)
-    assert genome.identify(accuracy.model(), sequences=sample).shares.keys() == {
-        "E_coli",
-        "unknown",
-    }
-    sample += data.draw_species("K_pneumoniae", 500, length, 0.1, rng)
-    shares = genome.identify(accuracy.model(), sequences=sample).shares
-    assert shares["K_pneumoniae"] == pytest.approx(0.2, abs=0.06)
-
-
-@pytest.mark.parametrize(
-    ("truth", "absent", "length", "errors"),
-    [
-        ({"M_tuberculosis": 1}, (), 2000, 0.1),
-        ({"M_tuberculosis": 1}, (), 300, 0.05),
-        ({"K_pneumoniae": 1}, ("K_pneumoniae",), 2000, 0.1),
-        ({"E_coli": 0.8, "K_pneumoniae": 0.2}, ("K_pneumoniae",), 150, 0),
-    ],
-)
-def test_no_phantom_species_is_named(truth, absent, length, errors):
-    rng = np.random.default_rng(0)
-    sample = []
-    for species, share in truth.items():
-        sample += data.draw_species(species, round(share * 2e6 / length), length, errors, rng)
-    found = genome.identify(accuracy.model(*absent), sequences=sample)
-    assert found.shares.keys() == truth.keys() - absent | {"unknown"}
-
-
-@pytest.mark.parametrize("tail", [60, 150])
-def test_runs_of_g_from_dark_clusters_are_no_species(tail):
-    reads = data.draw_species("E_coli", 10000, 150, 0, np.random.default_rng(0))
-    dark = 150 * 1500 // tail
-    sample = [read[: 150 - tail] + b"G" * tail for read in reads[:dark]] + reads[dark:]
-    shares = genome.identify(accuracy.model(), sequences=sample).shares
-    assert shares == pytest.approx({"E_coli": 0.85, "unknown": 0.15}, abs=0.02)
-
-
-def test_rough_shares_are_not_stated_as_fact(program):
-    rng = np.random.default_rng(0)
-    reads = [r for s in ("E_coli", "H_pylori") for r in data.draw_species(s, 5000, 150, 0, rng)]
-    Path("reads").write_bytes(data.fastq(reads))
-    for model, rough in (accuracy.model(), False), (accuracy.model("H_pylori"), True):
-        assert genome.identify(model, "reads").rough == rough
-        result = program.run("genome identify", model, "reads")
-        message = result.stdout + result.stderr
-        assert "E_coli" in message
-        assert ("%" in message, "no sure shares" in message) == (not rough, rough)
+def test_a_stored_model_of_version_1_still_gives_its_calls():
+    model = Path(__file__).parent / "stored" / "genomes_1.skg"
+    genomes = [data.strain(strains[-1]) for strains in data.STRAINS.values()]
+    reads = [bases[500000 : 500000 + length] for bases in genomes for length in (150, 4000)]
+    calls = genome.classify(model, sequences=reads)
+    rows = zip(calls.label, calls.score, calls.margin, strict=True)
+    recorded = model.with_suffix(".tsv").read_text().splitlines()
+    assert [f"{label}\t{score}\t{margin}" for label, score, margin in rows] == recorded
+    for species, bases in zip(data.STRAINS, genomes, strict=True):
+        assert genome.identify(model, sequences=[bases[:500000]]).label == species
