@@ -223,7 +223,9 @@ Signature signature_of(const Spectrum& frequencies) {
   const double scale = signature_deviation / std::sqrt(variance);
   Signature signature{};
   for (int code = 0; code < kmer_count; ++code) {
-    const double value = std::clamp(scale * (evidence[code] - centre), -127.0, 127.0);
+    // Nor is any word without C or G: some parasites' DNA has little else.
+    const double most = (code & 0x555) == 0 ? 0 : 127;
+    const double value = std::clamp(scale * (evidence[code] - centre), -127.0, most);
     signature.values[code] = static_cast<std::int8_t>(value + std::copysign(0.5, value));
     signature.mean += frequencies[code] * signature.values[code];
   }

@@ -65,20 +65,37 @@ bool is_better(const Mixture& trial, const Mixture& before) {
   return misfit < before.fit().misfit() * std::max(0.85 * kept * kept, 0.2);
 }
 
+/// Whether a large claim fits worse than a strain would. The rest of a sample can dilute that.
+bool is_tainted(const Claim& claim) {
+  return claim.share > 0.15 && claim.misfit > 0.01 + 2 * claim.noise;
+}
+
+/// Whether the trial takes most of the misfit out of a tainted claim.
+bool cleans_a_claim(const Mixture& trial, const std::vector<Claim>& claims) {
+  if (std::ranges::none_of(claims, is_tainted)) return false;
+  const std::vector<Claim> after = claims_in(trial);
+  for (std::size_t i = 0; i < claims.size(); ++i) {
+    const bool is_cleaner = after[i].misfit + after[i].noise < 0.4 * claims[i].misfit;
+    if (is_tainted(claims[i]) && is_cleaner && after[i].share < claims[i].share - 0.04) return true;
+  }
+  return false;
+}
+
 /// Adds strangers while they explain more of the sample, or may free a genome of foreign reads.
 void add_strangers(Mixture& mixture) {
   std::vector<bool> was_split(mixture.genomes().size());
   // One stranger can hide another, so a trial that gains nothing is followed by one more.
   Mixture trial = mixture;
   for (int count = 0, failures = 0; count < most_strangers && failures < 2; ++count) {
-    const std::vector<Claim> claims = count > 0 ? claims_in(mixture) : std::vector<Claim>();
+    const std::vector<Claim> claims = claims_in(mixture);
     std::optional<std::size_t> split;
-    for (std::size_t i = 0; i < claims.size(); ++i) {
+    for (std::size_t i = 0; count > 0 && i < claims.size(); ++i) {
       const Claim& claim = claims[i];
       if (was_split[i] || claim.share < least_split || !claim.is_clear() || claim.holds()) continue;
       if (!split || claim.share > claims[*split].share) split = i;
     }
-    if (!split && mixture.fit().misfit() < mixture.chance() + 0.001) return;
+    const bool is_explained = mixture.fit().misfit() < mixture.chance() + 0.001;
+    if (!split && is_explained && std::ranges::none_of(claims, is_tainted)) return;
     if (split) {
       was_split[*split] = true;
       trial = mixture;
@@ -88,7 +105,7 @@ void add_strangers(Mixture& mixture) {
     if (has_false_stranger(trial)) {
       if (!split) return;
       trial = mixture;
-    } else if (split || is_better(trial, mixture)) {
+    } else if (split || is_better(trial, mixture) || cleans_a_claim(trial, claims)) {
       mixture = trial;
       failures = 0;
     } else {
