@@ -1,5 +1,7 @@
 #include "genome/rings.hpp"
 
+#include <cstring>
+
 #include "genome/kernels/genome.hpp"
 #include "genome/portable/kmers.hpp"
 
@@ -83,8 +85,14 @@ OwnedRing train_paper_ring(std::span<const std::uint16_t> codes, Index neurons, 
                            Random random, Team& team) {
   std::vector<float> weights(neurons * vector_k);
   for (float& weight : weights) weight = initial_weight(random, format);
+  // Copying four bases' values at a time is several times faster than working them out.
+  float halves[256][vector_k];
+  for (int code = 0; code < 256; ++code) paper_vector(code << 8, halves[code]);
   std::vector<float> vectors(codes.size() * vector_k);
-  for (std::size_t i = 0; i < codes.size(); ++i) paper_vector(codes[i], &vectors[i * vector_k]);
+  for (Index i = 0; i < std::ssize(codes); ++i) {
+    std::memcpy(&vectors[i * vector_k], halves[codes[i] >> 8], 4 * sizeof(float));
+    std::memcpy(&vectors[i * vector_k + 4], halves[codes[i] & 255], 4 * sizeof(float));
+  }
   OwnedRing ring(weights, vector_k, format);
   ring.train(vectors, team);
   return ring;

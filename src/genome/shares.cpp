@@ -193,12 +193,16 @@ Identification find_shares(Mixture mixture) {
     const double share = fit.shares[i] / total;
     if (share < least_share) continue;
     // What the fit leaves over could move a share this far, if the strangers have as much to lend.
-    const double loan = std::min(fit.leverages[i] * std::sqrt(std::max(fit.residual, 0.0)),
-                                 1 - mixture.known_share() / total);
+    const double strange = 1 - mixture.known_share() / total;
+    const double loan =
+        std::min(fit.leverages[i] * std::sqrt(std::max(fit.residual, 0.0)), strange);
+    // A genome that fits only loosely may hold nothing but the strays of a stranger.
+    const double strays =
+        std::min(2 * std::max(claims[i].misfit - claims[i].noise - 0.02, 0.0), strange);
     const double drift = std::abs(share - claims[i].share);
     const double doubt =
         overlaps[i] + 0.15 * loan + 0.3 * (drift + share * impurity(mixture, i, claims[i]));
-    if (share < least_share + 2 * overlaps[i] + 0.5 * loan + drift) {
+    if (share < least_share + 2 * overlaps[i] + 0.5 * loan + drift + strays) {
       result.rough = true;
     } else if (doubt < most_doubt) {
       result.species.push_back({genome, share, claims[i].misfit});

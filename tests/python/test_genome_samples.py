@@ -83,7 +83,7 @@ def test_a_species_gets_its_share_among_host_reads(length, errors):
 
 def test_a_share_is_withheld_only_where_it_is_in_doubt(program):
     rng = np.random.default_rng(0)
-    truth = {"M_tuberculosis": 0.6, "M_leprae": 0.2, "H_pylori": 0.2}
+    truth = {"M_tuberculosis": 0.6, "M_leprae": 0.3, "H_pylori": 0.1}
     reads = [r for s in truth for r in data.draw_species(s, int(20000 * truth[s]), 150, 0, rng)]
     Path("reads").write_bytes(data.fastq(reads))
     found = genome.identify(accuracy.model("H_pylori"), "reads")
@@ -92,7 +92,7 @@ def test_a_share_is_withheld_only_where_it_is_in_doubt(program):
     assert (found.rough, found.ranges) == (False, {})
 
     found = genome.identify(accuracy.model("M_leprae"), "reads")
-    assert found.shares == pytest.approx({"H_pylori": 0.2, "unknown": 0.8}, abs=0.03)
+    assert found.shares == pytest.approx({"H_pylori": 0.1, "unknown": 0.9}, abs=0.03)
     least, most = found.ranges["M_tuberculosis"]
     assert least < 0.6 < most < least + 0.45
     assert (found.label, found.rough, found.mixture) == ("M_tuberculosis", True, True)
