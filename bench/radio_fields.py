@@ -117,4 +117,4 @@ class Score:
         ]
         smoothed = signal.fftconvolve(model, kernel, "same")
         errors = [float(np.sqrt(np.mean((image - truth) ** 2))) for image in (restored, smoothed)]
-        return cls(noise, errors[0], errors[1], float(max(flux_errors)))
+        return cls(noise, errors[0], errors[1], float(max(flux_errors, default=np.nan)))

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cmath>
 #include <optional>
 
 #include "skerry/gridder.hpp"
@@ -44,6 +45,20 @@ struct SubBand {
   Index number = 0;
 };
 
+/// Sums over rings of the uv plane, which tell how the image's noise depends on scale.
+struct NoiseProfile {
+  static constexpr std::size_t rings = 24;
+  /// The middle of a ring, in cycles per pixel.
+  static double frequency(std::size_t ring) {
+    return std::exp2(-0.5 * static_cast<double>(ring) - 0.75);
+  }
+
+  /// Of the imaging weights, and of their squares over the natural ones. Zeros if they are not
+  /// known.
+  std::array<double, rings> weight = {};
+  std::array<double, rings> noise = {};
+};
+
 struct Reduction {
   std::vector<SubBand> bands;
   Correlation stokes = Correlation::i;
@@ -51,6 +66,7 @@ struct Reduction {
   bool natural = false;
   /// Those that have weight.
   Index visibilities = 0;
+  NoiseProfile profile = {};
 
   /// The weighted mean of the sub-bands.
   SubBand mean() const;

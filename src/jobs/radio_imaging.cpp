@@ -306,6 +306,10 @@ Report from_images(const ImagingRequest& request, const Execution& execution) {
     reduction.stokes = parameters[0];
   }
   options["stokes"] = name_of(reduction.stokes);
+  if (psf.values.size() < 3 * dirty.values.size()) {
+    execution.note(
+        "sidelobes beyond the PSF's edge stay in the residual; one of twice the size has them all");
+  }
   const double turn = number_in(dirty.header, "CDELT1", -1) * number_in(dirty.header, "CDELT2", 1);
   const Labels labels = {[](const std::string& kind, const SubBand*) { return kind; },
                          [&](const Shape&, const SubBand*) { return dirty.header.cards; },

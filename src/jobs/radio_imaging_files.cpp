@@ -89,14 +89,19 @@ void Description::add(const radio::Reduction& reduction) {
   json_["parameters"].push_back({{"stokes", name_of(reduction.stokes)},
                                  {"natural", reduction.natural},
                                  {"visibilities", reduction.visibilities},
+                                 {"ring_weights", reduction.profile.weight},
+                                 {"ring_noise", reduction.profile.noise},
                                  {"bands", bands}});
 }
 
 radio::Reduction Description::load(Index index,
                                    const std::function<Array(const std::string&)>& image) const {
   const Json& entry = json_.at("parameters").at(index);
-  radio::Reduction reduction = {
-      {}, stokes_parameters(entry.at("stokes"))[0], entry.at("natural"), entry.at("visibilities")};
+  radio::Reduction reduction = {{},
+                                stokes_parameters(entry.at("stokes"))[0],
+                                entry.at("natural"),
+                                entry.at("visibilities"),
+                                {entry.at("ring_weights"), entry.at("ring_noise")}};
   for (const Json& about : entry.at("bands")) {
     radio::SubBand& band = reduction.bands.emplace_back();
     band = {{},

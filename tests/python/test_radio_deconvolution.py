@@ -183,6 +183,15 @@ def test_the_program_and_python_agree_from_every_kind_of_input(program, field):
     )
 
 
+def test_a_psf_that_is_cut_short_keeps_the_flux():
+    uvw = tracks(reach=1500)
+    uvw = uvw[np.hypot(uvw[:, 0], uvw[:, 1]) > 80]
+    reduced = radio.reduce(observe([(70, 60, 0.3), (60, 68, 2.0, 3)], 128, NOISE, uvw), 128, CELL)
+    result = radio.deconvolve(dirty=reduced.dirty, psf=reduced.psf[64:192, 64:192])
+    assert result.summary["flux"] == pytest.approx(2.3, rel=0.05)
+    assert result.residual[32:96, 32:96].std() < 2 * NOISE
+
+
 def test_a_stored_reduction_opens():
     result = radio.deconvolve(Path(__file__).parent / "stored" / "reduction_1")
     assert result.summary["flux"] == pytest.approx(1, abs=0.01)

@@ -54,11 +54,11 @@ Deconvolver::Deconvolver(const Reduction& reduction, const DeconvolutionOptions&
       }()),
       beam_(fit_beam(mean_.psf)),
       top_(top_level_for(mean_.dirty)),
-      overlaps_(mean_.psf, top_, team),
+      overlaps_(mean_.psf, extents_of(mean_.dirty), top_, team),
       data_(reduction, std::min(options.spectral_terms, std::ssize(reduction.bands)),
             options.regions, top_, team),
       detector_(mean_.psf, beam_, overlaps_, extents_of(mean_.dirty), top_, options,
-                is_intensity(reduction.stokes) && !options.allow_negative, reduction.natural, team),
+                is_intensity(reduction.stokes) && !options.allow_negative, reduction.profile, team),
       // Faraday rotation can make a polarised spectrum vary by as much as its mean.
       subspaces_(data_, overlaps_,
                  {beam_.major, is_intensity(reduction.stokes) ? 0.1 : 1,
@@ -76,24 +76,26 @@ double Deconvolver::bytes_of(double pixels, Index bands, const DeconvolutionOpti
 // A model absorbs some noise with each faint peak, and a threshold that followed the residual down
 // would admit ever more. So the estimate falls only when something that is clearly signal has gone.
 void Deconvolver::measure_noise(bool removed_signal) {
-  const LevelNoise measured = detector_.measure_noise(data_.mean_residual());
-  if (!removed_signal && measured[0] > 0.8 * noise_[0]) return;
+  const LevelNoise measured =
+      detector_.measure_noise(data_.mean_residual(), subspaces_.determined());
+  if (!removed_signal && measured[0] > 0.9 * noise_[0]) return;
   const double raise = std::max(1.0, least_noise_ / std::max(measured[0], 1e-300));
   for (std::size_t level = 0; level < noise_.size(); ++level) {
     noise_[level] = measured[level] > 0 ? measured[level] * raise : least_noise_;
   }
 }
 
-void Deconvolver::fit(const Detections& detections) {
+void Deconvolver::fit(const Detections& detections, bool thorough) {
   ++result_.rounds;
   model_.update(detections.entries);
   subspaces_.prepare(model_, noise_, 3, damping_);
   Coefficients right = data_.gradient(model_);
   for (std::size_t i = 0; i < right.size(); ++i)
     right[i] -= subspaces_.ridge()[i] * model_.coefficients[i];
-  // There is no use in solving far below the peaks that the next round will find.
-  const Subspaces::Tolerance tolerance = {detections.guard, detections.strong > 0 ? 2.0 : 0.7};
-  subspaces_.solve(model_, std::move(right), tolerance, 8, model_.coefficients);
+  // There is no use in solving far below the peaks that the next round will find. But scales that
+  // the baselines hardly measure move the residual little, and settle only in a thorough solve.
+  const Subspaces::Tolerance tolerance = {thorough ? 0 : detections.guard, thorough ? 0.1 : 2};
+  subspaces_.solve(model_, std::move(right), tolerance, thorough ? 50 : 8, model_.coefficients);
   data_.subtract(model_);
   exact_ = false;
   measure_noise(detections.clear);
@@ -148,7 +150,7 @@ bool Deconvolver::look_under_sidelobes() {
   const double price = 1.5 * std::pow(detector_.threshold(), 2);
   for (int trial = 1; trial <= std::min(16.0, freedom / 4); ++trial) {
     for (double& level : noise_) level /= 4;
-    fit(detector_.detect_highest(data_.mean_residual(), model_, noise_));
+    fit(detector_.detect_highest(data_.mean_residual(), model_, noise_), false);
     measure_noise(true);
     const double now = size_of(data_.mean_residual().level(0), team_).rms;
     if (now < rms / 2 && 2 * freedom * std::log(rms / now) > price * trial) return true;
@@ -163,7 +165,7 @@ bool Deconvolver::look_under_sidelobes() {
 void Deconvolver::start() {
   data_.subtract(model_);
   const Size size = size_of(data_.mean_residual().level(0), team_);
-  least_noise_ = std::max({options_.noise.value_or(0), 2e-7 * size.peak, 1e-30});
+  least_noise_ = std::max({options_.noise.value_or(0), 1e-6 * size.peak, 1e-30});
   measure_noise(true);
   anchor_ = {model_, {}, size, noise_};
   for (const SubBand& band : reduction_.bands) anchor_.residuals.push_back(band.dirty);
@@ -175,11 +177,12 @@ Stop Deconvolver::iterate() {
   Size least = {HUGE_VAL, HUGE_VAL};
   int stale = 0;
   int quiet = 0;
+
   while (true) {
     const Detections detections =
         detector_.detect(data_.mean_residual(), model_, noise_, 2 * expected_error());
     const double rms = size_of(data_.mean_residual().level(0), team_).rms;
-    if (!(rms < 1.5 * least.rms + least_noise_)) {
+    if (!(rms < 3 * least.rms + least_noise_)) {
       go_back_to(best);
       return Stop::no_improvement;
     }
@@ -201,11 +204,12 @@ Stop Deconvolver::iterate() {
       quiet = std::min(quiet, polishing_rounds - 2);
       continue;
     }
+    if (stalled && !reducer_ && rms > 1.2 * least.rms) go_back_to(best);
     if (stalled) return detections.clear ? Stop::no_improvement : Stop::noise;
     if (result_.rounds >= options_.max_rounds) return settled ? Stop::noise : Stop::max_rounds;
     if (model_.size() > most_unknowns) return Stop::max_unknowns;
     if (!settled) {
-      fit(detections);
+      fit(detections, quiet == polishing_rounds - 1);
     } else if (!look_under_sidelobes()) {
       return Stop::noise;
     }

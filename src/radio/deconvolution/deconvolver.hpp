@@ -36,7 +36,7 @@ class Deconvolver {
   void start();
   Deconvolution::Stop iterate();
   void measure_noise(bool removed_signal);
-  void fit(const Detections& detections);
+  void fit(const Detections& detections, bool thorough);
   bool look_under_sidelobes();
   /// Returns whether the true residual agrees with the PSF's.
   bool major_cycle();

@@ -24,9 +24,26 @@ std::vector<int> useful_levels(const Overlaps& overlaps, const Beam& beam, int t
     const double filled =
         cell_area * cell_area / (1 + 4 * std::numbers::pi * variance / area_of(beam));
     if (overlaps.own(level) < 0.05 * filled) break;
-    levels.push_back(level);
+    if (overlaps.own(level) > 2 * overlaps.doubt(level)) levels.push_back(level);
   }
   return levels;
+}
+
+Site nearest_on(int level, const Site& site) {
+  const int half = (1 << level) / 2;
+  return {level, (site.pixel_x() + half) >> level, (site.pixel_y() + half) >> level};
+}
+
+/// How much more noise passes a filter than would under natural weights, or 0 if that is not known.
+template <class Gain>
+double noise_ratio(const NoiseProfile& profile, const Gain& gain) {
+  Sums sums = {};
+  for (std::size_t ring = 0; ring < profile.weight.size(); ++ring) {
+    const double power = std::pow(gain(NoiseProfile::frequency(ring)), 2) + 1e-100;
+    add_to(sums, {profile.noise[ring] * power, profile.weight[ring] * power, profile.noise[ring],
+                  profile.weight[ring]});
+  }
+  return sums[2] > 0 ? std::sqrt(sums[0] / sums[1] * sums[3] / sums[2]) : 0;
 }
 
 bool is_local_extreme(const Image& image, Index x, Index y) {
@@ -43,46 +60,65 @@ bool is_local_extreme(const Image& image, Index x, Index y) {
 
 Detector::Detector(const Array& psf, const Beam& beam, const Overlaps& overlaps,
                    const Extents& image, int top, const DeconvolutionOptions& options,
-                   bool positive, bool natural, Team& team)
+                   bool positive, const NoiseProfile& profile, Team& team)
     : overlaps_(overlaps),
       options_(options),
       team_(team),
       positive_(positive),
-      natural_(natural),
+
       image_(image),
       levels_(useful_levels(overlaps, beam, top)),
       beam_radius_(std::clamp(static_cast<int>(beam.major), 2, 16)),
       fine_step_(std::clamp<Index>(std::lround(beam.minor / 4), 1,
-                                   std::min({image.x, image.y, Index{128}}) / 4)) {
+                                   std::min({image.x, image.y, Index{128}}) / 8)) {
   for (const int level : levels_) {
     const double beams = image.size() / (area_of(beam) + (level > 0 ? 2 << 2 * level : 0));
     thresholds_[level] = options.threshold.value_or(std::sqrt(2 * std::log(20 * (beams + 20))));
+    const double variance = ((1 << 2 * level) - 1) / 2.0;
+    expected_[level] = noise_ratio(profile, [&](double k) {
+      return std::exp(-2 * variance * std::pow(std::numbers::pi * k, 2));
+    });
   }
-  const auto at = [&](int x, int y) {
-    return overlaps({0, x * static_cast<int>(fine_step_), y * static_cast<int>(fine_step_)},
-                    {0, 0, 0});
-  };
-  fine_gain_ = std::sqrt(std::max(0.0, 20 * at(0, 0) - 16 * (at(1, 0) + at(0, 1)) +
-                                           4 * (at(1, 1) + at(1, -1)) + 2 * (at(2, 0) + at(0, 2))));
-
+  expected_fine_ = noise_ratio(profile, [&](double k) {
+    return std::pow(std::sin(std::numbers::pi * std::min(0.5, k * fine_step_)), 2);
+  });
   // Every few rows are enough to see how the PSF behaves far out.
   const Index height = psf.shape()[0];
   const Index width = psf.shape()[1];
-  const Index stride = 1 + height / 512;
+  const Index stride = 1 + height / 256;
+  const Index margin = 2 * fine_step_;
+  const float* middle = psf.data<float>() + height / 2 * width + width / 2;
+  const auto fine = [&](const float* centre) {
+    const auto once = [&](const float* p) {
+      return laplacian(p, width, [](const float* q) { return *q; });
+    };
+    return laplacian(centre, width, once);
+  };
   double far = 0;
   double energy = 0;
-  for (Index y = height / 2 % stride; y < height; y += stride) {
-    const Index down = std::abs(y - height / 2);
-    for (Index x = 0; x < width; ++x) {
-      const double value = psf.data<float>()[y * width + x];
-      const Index across = std::abs(x - width / 2);
-      if (std::max(down, across) > Overlaps::reach) far = std::max(far, std::abs(value));
-      energy += value * value * stride * std::max<Index>(0, image.y - down) *
-                std::max<Index>(0, image.x - across);
+  double fine_energy = 0;
+  for (Index y = 0; y < (height + 1) / 2 - margin; y += y < 16 * fine_step_ ? 1 : stride) {
+    const Index copies = y == 0 ? 1 : y < 16 * fine_step_ ? 2 : 2 * stride;
+    for (Index x = margin - width / 2; x < (width + 1) / 2 - margin; ++x) {
+      const float* pixel = middle + y * width + x;
+      if (std::max(y, std::abs(x)) > Overlaps::reach) far = std::max<double>(far, std::abs(*pixel));
+      const double pairs =
+          copies * std::max<Index>(0, image.y - y) * std::max<Index>(0, image.x - std::abs(x));
+      energy += pairs * *pixel * *pixel;
+      fine_energy += pairs * std::pow(fine(pixel), 2);
     }
   }
+  fine_gain_ = std::sqrt(std::abs(fine(middle))) + 1e-30;
   sidelobes_ = std::clamp(1.5 * far, 0.1, 0.9);
   freedom_ = std::pow(image.size(), 2) / energy;
+  fine_freedom_ = std::max(freedom_, std::pow(image.size() * fine(middle), 2) / fine_energy);
+}
+
+template <class Value>
+double Detector::laplacian(const float* pixel, Index pitch, const Value& value) const {
+  const Index down = fine_step_ * pitch;
+  return 4.0 * value(pixel) - value(pixel - fine_step_) - value(pixel + fine_step_) -
+         value(pixel - down) - value(pixel + down);
 }
 
 template <class Value>
@@ -108,22 +144,24 @@ double Detector::robust_rms(const Image& image) const {
 }
 
 // Emission that fills the image would pass for noise, so the finest detail sets a ceiling.
-// Only natural weights make the noise the same on all scales.
-LevelNoise Detector::measure_noise(const Pyramid& residual) const {
+// A model absorbs the noise on its own scales, so the weights set a floor for each.
+LevelNoise Detector::measure_noise(const Pyramid& residual, double fitted) const {
   const Image& image = residual.level(0);
-  const Index down = fine_step_ * image.pitch();
-  const double fine = median_of(image, 0, fine_step_, [&](const float* p) {
-    return 4 * p[0] - p[fine_step_] - p[-fine_step_] - p[down] - p[-down];
+  const auto itself = [](const float* pixel) { return *pixel; };
+  const double fine = median_of(image, 0, fine_step_, [&](const float* pixel) {
+    return laplacian(pixel, image.pitch(), itself);
   });
   LevelNoise noise;
-  noise.fill(std::min(robust_rms(image), (natural_ ? 1.1 : 2) * fine / (fine_gain_ + 1e-30)));
+  noise.fill(std::min(robust_rms(image),
+                      (expected_fine_ > 0 ? 1.1 / expected_fine_ : 2) * fine / fine_gain_));
   for (const int level : levels_) {
     if (level == 0) continue;
-    const double measured =
-        median_of(residual.level(level), level, 0, [](const float* p) { return *p; });
-    noise[level] = std::clamp(measured / std::sqrt(overlaps_.own(level)),
-                              noise[0] * (natural_ ? 1 : 0.05), 2 * noise[0]);
+    const double measured = median_of(residual.level(level), level, 0, itself);
+    const double expected = expected_[level] > 0 ? expected_[level] : 0.2;
+    noise[level] = std::clamp(measured / std::sqrt(overlaps_.own(level)), expected * noise[0],
+                              1.3 * std::max(1.0, expected) * noise[0]);
   }
+  for (double& value : noise) value /= std::sqrt(std::max(0.1, 1 - fitted / fine_freedom_));
   return noise;
 }
 
@@ -141,8 +179,7 @@ bool Detector::allows(const Site& site) const {
 
 bool Detector::is_near(const SkyModel& model, const Site& site, int level) const {
   const int radius = level == 0 ? beam_radius_ : 1;
-  const int x = (site.pixel_x() + (1 << level) / 2) >> level;
-  const int y = (site.pixel_y() + (1 << level) / 2) >> level;
+  const auto [_, x, y] = nearest_on(level, site);
   auto next = model.sites.begin();
   for (int column = x - radius; column <= x + radius; ++column) {
     next = std::lower_bound(next, model.sites.end(), Site{level, column, y - radius});
@@ -150,6 +187,11 @@ bool Detector::is_near(const SkyModel& model, const Site& site, int level) const
     if (next->y >= y - radius && next->y <= y + radius) return true;
   }
   return false;
+}
+
+bool Detector::is_covered(const SkyModel& model, const Site& site, int finest) const {
+  return std::ranges::any_of(
+      levels_, [&](int level) { return level >= finest && is_near(model, site, level); });
 }
 
 auto Detector::find_peaks(const Pyramid& residual, const SkyModel& model, const LevelNoise& noise,
@@ -172,9 +214,7 @@ auto Detector::find_peaks(const Pyramid& residual, const SkyModel& model, const 
           const bool strong = std::abs(height) > high;
           const bool wing = is_near(model, site, level);
           // Negative functions only reshape a source: one between pixels, or with a sharp edge.
-          const bool possible =
-              !positive_ || height > 0 ||
-              std::ranges::any_of(levels_, [&](int other) { return is_near(model, site, other); });
+          const bool possible = !positive_ || height > 0 || is_covered(model, site, 0);
           if (wing || (possible && (strong || any_height))) {
             found[worker].push_back({site, height, wing ? low : high, strong});
           }
@@ -189,14 +229,27 @@ auto Detector::find_peaks(const Pyramid& residual, const SkyModel& model, const 
   return peaks;
 }
 
-void Detector::add_patch(const Peak& peak, const Pyramid& residual, Detections& detections) const {
-  const auto [level, x, y] = peak.site;
-  const double variance = std::pow(residual[peak.site] / overlaps_.own(level), 2);
+void Detector::add_patch(const Site& centre, const Pyramid& residual,
+                         Detections& detections) const {
+  const double variance = std::pow(residual[centre] / overlaps_.own(centre.level), 2);
   for (int step = 0; step < 9; ++step) {
-    const Site site = {level, x + step % 3 - 1, y + step / 3 - 1};
+    const Site site = {centre.level, centre.x + step % 3 - 1, centre.y + step / 3 - 1};
     if (allows(site)) detections.entries.push_back({site, step == 4 ? variance : variance / 8});
   }
+}
+
+// Within diffuse emission the next level is offered too, and the priors choose between the two.
+// Otherwise pixels would stand in for smooth emission, and leave a residual that passes for noise.
+void Detector::accept(const Peak& peak, const Pyramid& residual, const SkyModel& model,
+                      Detections& detections) const {
+  add_patch(peak.site, residual, detections);
   detections.strong += peak.strong;
+  const auto coarser = std::ranges::upper_bound(levels_, peak.site.level);
+  if (coarser == levels_.end() || !is_covered(model, peak.site, 1)) return;
+  const Site site = nearest_on(*coarser, peak.site);
+  if (allows(site) && residual[site] / std::sqrt(overlaps_.own(site.level)) / peak.height > 0.4) {
+    add_patch(site, residual, detections);
+  }
 }
 
 // Matching pursuit among the peaks alone tells which are the sidelobes, or other scales, of higher
@@ -222,7 +275,7 @@ Detections Detector::detect(const Pyramid& residual, const SkyModel& model, cons
     const double needed = std::max({peak.bar, detections.guard, 0.3 * std::abs(peak.height)});
     if (left * std::copysign(1.0, peak.height) < needed) continue;
     taken.push_back({peak.site, left / norm, 0, false});
-    add_patch(peak, residual, detections);
+    accept(peak, residual, model, detections);
   }
   return detections;
 }
@@ -232,7 +285,7 @@ Detections Detector::detect_highest(const Pyramid& residual, const SkyModel& mod
   const std::vector<Peak> peaks = find_peaks(residual, model, noise, true);
   Detections detections;
   if (peaks.empty()) return detections;
-  add_patch(peaks[0], residual, detections);
+  accept(peaks[0], residual, model, detections);
   detections.highest = std::abs(peaks[0].height);
   return detections;
 }

@@ -24,9 +24,11 @@ class Detector {
  public:
   /// `options.regions` is float32.
   Detector(const Array& psf, const Beam& beam, const Overlaps& overlaps, const Extents& image,
-           int top, const DeconvolutionOptions& options, bool positive, bool natural, Team& team);
+           int top, const DeconvolutionOptions& options, bool positive, const NoiseProfile& profile,
+           Team& team);
 
-  LevelNoise measure_noise(const Pyramid& residual) const;
+  /// `fitted` is how many parameters have taken their share of the noise.
+  LevelNoise measure_noise(const Pyramid& residual, double fitted) const;
   /// Peaks below `guard` wait, unless the highest is one of them.
   Detections detect(const Pyramid& residual, const SkyModel& model, const LevelNoise& noise,
                     double guard) const;
@@ -52,9 +54,14 @@ class Detector {
 
   bool allows(const Site& site) const;
   bool is_near(const SkyModel& model, const Site& site, int level) const;
+  bool is_covered(const SkyModel& model, const Site& site, int finest) const;
   std::vector<Peak> find_peaks(const Pyramid& residual, const SkyModel& model,
                                const LevelNoise& noise, bool any_height) const;
-  void add_patch(const Peak& peak, const Pyramid& residual, Detections& detections) const;
+  void add_patch(const Site& centre, const Pyramid& residual, Detections& detections) const;
+  void accept(const Peak& peak, const Pyramid& residual, const SkyModel& model,
+              Detections& detections) const;
+  template <class Value>
+  double laplacian(const float* pixel, Index pitch, const Value& value) const;
   template <class Value>
   double median_of(const Image& image, int level, Index margin, const Value& value) const;
 
@@ -62,10 +69,13 @@ class Detector {
   const DeconvolutionOptions& options_;
   Team& team_;
   bool positive_;
-  bool natural_;
+
   Extents image_;
   std::vector<int> levels_;
   LevelNoise thresholds_ = {};
+  /// The noise over the image's, if the weights are known.
+  LevelNoise expected_ = {};
+  double expected_fine_ = 0;
   int beam_radius_;
   /// The step of a Laplacian that passes only the finest detail, and its r.m.s. in unit noise.
   Index fine_step_;
@@ -73,6 +83,7 @@ class Detector {
   /// What a peak may raise beyond the reach of the overlaps, as a share of its height.
   double sidelobes_;
   double freedom_;
+  double fine_freedom_;
 };
 
 }  // namespace skerry::radio

@@ -48,9 +48,22 @@ Image table_of(const Image& image) {
   return table;
 }
 
+double deficit_of(const Array& psf, const Extents& image, Team& team) {
+  const FourierPlan<float> plan({1, fast_length(2 * image.y), fast_length(2 * image.x)});
+  std::vector<float> lowest(plan.groups());
+  transform_centred<float>(psf, plan, team, [&](Index group, const Pack<float>* line) {
+    for (const Pack<float>& modes : std::span(line, plan.grid().x))
+      lowest[group] = std::min(lowest[group], std::ranges::min(modes.re) / 2);
+  });
+  return -std::ranges::min(lowest);
+}
+
 }  // namespace
 
-Overlaps::Overlaps(const Array& psf, int top, Team& team) : tables_(top + 1) {
+Overlaps::Overlaps(const Array& psf, const Extents& image, int top, Team& team) : tables_(top + 1) {
+  if (psf.shape()[0] < 2 * image.y - 1 || psf.shape()[1] < 2 * image.x - 1)
+    deficit_ = deficit_of(psf, image, team);
+
   constexpr Index half = refinement.size() / 2;
   Centred own = {psf.data<float>(), extents_of(psf), psf.shape()[1]};
   Image storage;

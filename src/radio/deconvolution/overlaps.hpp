@@ -1,5 +1,8 @@
 #pragma once
 
+#include <cmath>
+#include <numbers>
+
 #include "radio/deconvolution/pyramid.hpp"
 
 namespace skerry::radio {
@@ -11,7 +14,7 @@ class Overlaps {
   static constexpr int reach = 128;
 
   /// `psf` is float32.
-  Overlaps(const Array& psf, int top, Team& team);
+  Overlaps(const Array& psf, const Extents& image, int top, Team& team);
 
   /// 0 beyond the reach.
   double operator()(const Site& a, const Site& b) const {
@@ -23,7 +26,17 @@ class Overlaps {
   }
   double own(int level) const { return (*this)({level, 0, 0}, {level, 0, 0}); }
 
+  /// A PSF of less than twice the image's size gives some smooth patterns a negative χ², which a
+  /// solver would grow without end. This ridge makes up for it on a coarse level.
+  double doubt(int level) const { return level == 0 ? 0 : deficit_ * energy(level); }
+  /// φᵀφ
+  static double energy(int level) {
+    return std::pow(4, 2 * level) / (2 * std::numbers::pi * (std::pow(4, level) - 1));
+  }
+
  private:
+  /// How far the PSF's transform falls below 0.
+  double deficit_ = 0;
   /// By the finer level, then by how much coarser the other is.
   std::vector<std::vector<Image>> tables_;
 };

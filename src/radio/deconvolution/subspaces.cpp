@@ -50,6 +50,12 @@ void Subspaces::prepare(SkyModel& model, const LevelNoise& noise, int steps, dou
   });
 }
 
+double Subspaces::determined() const {
+  double total = 0;
+  for (const Island& island : islands_) total += island.determined;
+  return total;
+}
+
 // A PSF that is cut short makes an indefinite matrix, which needs a higher floor.
 void Subspaces::factor(Island& island, const PanelMatrix& gram, const SkyModel& model,
                        const LevelNoise& noise, Index term, double& floor) {
@@ -61,7 +67,8 @@ void Subspaces::factor(Island& island, const PanelMatrix& gram, const SkyModel& 
       const int level = model.sites[member].level;
       const double own = overlaps_.own(level);
       const double wanted = noise[level] * noise[level] / (model.variances[member] * share);
-      ridge_[term * model.size() + member] = std::min(wanted, most_ridge * own) + floor * own;
+      ridge_[term * model.size() + member] =
+          std::min(wanted, most_ridge * own) + floor * own + overlaps_.doubt(level);
       ridge[i] = ridge_[term * model.size() + member] + damping_ * own;
     }
     if (island.inverses[term].invert(gram, ridge)) return;
@@ -71,12 +78,14 @@ void Subspaces::factor(Island& island, const PanelMatrix& gram, const SkyModel& 
 // MacKay's update: variance = mean² / (the share of the coefficient that the data determine).
 // By itself it leaves few pixels, which is the sparse prior. On coarse levels both parts are pooled
 // with the neighbours', which keeps the prior Gaussian and smooth.
-void Subspaces::learn_prior(const Island& island, const Coefficients& gradient, SkyModel& model,
+void Subspaces::learn_prior(Island& island, const Coefficients& gradient, SkyModel& model,
                             const LevelNoise& noise) const {
   const std::vector<Index>& members = island.members;
   const Index count = std::ssize(members);
   std::vector<double> means(count);
+  std::vector<double> before(count);
   for (Index i = 0; i < count; ++i) {
+    before[i] = model.variances[members[i]];
     means[i] = gradient[members[i]] - ridge_[members[i]] * model.coefficients[members[i]];
   }
   island.inverses[0].apply(means.data(), means.data());
@@ -85,11 +94,13 @@ void Subspaces::learn_prior(const Island& island, const Coefficients& gradient, 
     means[i] += model.coefficients[members[i]];
     determined[i] = std::max(1e-9, 1 - ridge_[members[i]] * determined[i]);
   }
+  island.determined = std::reduce(determined.begin(), determined.end());
   for (Index i = 0, first = 0; i < count; ++i) {
     const Site& site = model.sites[members[i]];
     // Sums over the 3x3 sites around it.
     double power = 0;
     double share = 0;
+    double most = 0;
     while (model.sites[members[first]] < Site{site.level, site.x - 1, 0}) ++first;
     for (Index j = first;
          j < count && model.sites[members[j]] <= Site{site.level, site.x + 1, site.y + 1}; ++j) {
@@ -98,8 +109,10 @@ void Subspaces::learn_prior(const Island& island, const Coefficients& gradient, 
       const double weight = (other.x == site.x ? 1 : 0.5) * (other.y == site.y ? 1 : 0.5);
       power += weight * means[j] * means[j];
       share += weight * determined[j];
+      most = std::max(most, before[j]);
     }
-    double variance = power / share;
+    // Where baselines are missing, a variance that could grow would feed on its own errors.
+    double variance = std::min(power / share, most);
     if (site.level == 0) {
       const double own = means[i] * means[i] / determined[i];
       variance =
@@ -156,8 +169,9 @@ class Subspaces::Iteration final : public PreconditionedSystem {
       direction_[i] = preconditioned_[i] + beta * direction_[i];
     owner_.data_.apply(model_, direction_, product_);
     for (std::size_t i = 0; i < direction_.size(); ++i) {
-      const double own = owner_.overlaps_.own(model_.sites[i % model_.size()].level);
-      product_[i] += (owner_.ridge_[i] + owner_.damping_ * own) * direction_[i];
+      const int level = model_.sites[i % model_.size()].level;
+      product_[i] +=
+          (owner_.ridge_[i] + owner_.damping_ * owner_.overlaps_.own(level)) * direction_[i];
     }
     return dot(direction_, product_);
   }

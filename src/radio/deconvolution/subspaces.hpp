@@ -24,6 +24,8 @@ class Subspaces {
       : data_(data), overlaps_(overlaps), settings_(settings), team_(team), execution_(execution) {}
 
   Index size() const { return std::ssize(islands_); }
+  /// The effective number of parameters that the data determine.
+  double determined() const;
 
   /// Finds the islands and factors them, after `steps` steps in which each island learns its prior
   /// from the residual. A site that is of no use is left with a variance of 0.
@@ -49,12 +51,13 @@ class Subspaces {
     std::vector<Index> members;
     /// The least of its levels'.
     double noise = HUGE_VAL;
+    double determined = 0;
     std::array<InverseFactor, most_spectral_terms> inverses = {};
   };
 
   void factor(Island& island, const PanelMatrix& gram, const SkyModel& model,
               const LevelNoise& noise, Index term, double& floor);
-  void learn_prior(const Island& island, const Coefficients& gradient, SkyModel& model,
+  void learn_prior(Island& island, const Coefficients& gradient, SkyModel& model,
                    const LevelNoise& noise) const;
 
   ReducedData& data_;

@@ -62,16 +62,14 @@ class ReducerOf final : public Reducer {
     });
 
     WeightSums total;
-    for (const WeightSums& sums : sums_) {
-      total = {total.weight + sums.weight, 0, total.count + sums.count,
-               total.unresolved + sums.unresolved};
-    }
+    for (const WeightSums& sums : sums_) total.add(sums);
     check(total);
     const Weighting& weighting = options_.weighting;
     Reduction reduction = {{},
                            options_.stokes,
                            weighting.scheme == Weighting::Scheme::natural && weighting.taper == 0,
-                           static_cast<Index>(total.count)};
+                           total.count,
+                           total.profile};
     for (Index number = 0; number < options_.channels_out; ++number) {
       const WeightSums& sums = sums_[number];
       if (sums.weight == 0) {

@@ -2,12 +2,24 @@
 
 #include <fmt/format.h>
 
+#include <bit>
 #include <cmath>
 #include <numbers>
 
 #include "skerry/error.hpp"
 
 namespace skerry::radio {
+
+void WeightSums::add(const WeightSums& other) {
+  weight += other.weight;
+  weighted_frequency += other.weighted_frequency;
+  count += other.count;
+  unresolved += other.unresolved;
+  for (std::size_t ring = 0; ring < NoiseProfile::rings; ++ring) {
+    profile.weight[ring] += other.profile.weight[ring];
+    profile.noise[ring] += other.profile.noise[ring];
+  }
+}
 
 template <class T>
 ImagingWeights<T>::ImagingWeights(const Weighting& weighting, const ImageGrid& grid, Team& team)
@@ -88,22 +100,29 @@ void ImagingWeights<T>::apply(const Block<T>& block, WeightSums& sums) {
   }
   const double taper =
       std::pow(std::numbers::pi * weighting_.taper / grid_.cell, 2) / (4 * std::numbers::ln2);
-  const Sums totals = team_.sum(std::ssize(block.segments), [&](Index segment, int) {
-    Sums part = {};
+  std::vector<WeightSums> parts(block.segments.size());
+  team_.for_each(std::ssize(parts), [&](Index segment, int) {
+    WeightSums part;
     for_visibilities(block, segment, [&](Index i, double frequency, double u, double v) {
-      double weight = block.weights[i] * scale_;
-      if (density_) weight *= density_[cell_of(u, v)];
-      if (taper > 0) weight *= std::exp(-taper * (u * u + v * v));
+      const double radius_squared = u * u + v * v;
+      double factor = density_ ? density_[cell_of(u, v)] : 1;
+      if (taper > 0) factor *= std::exp(-taper * radius_squared);
+      const double weight = block.weights[i] * scale_ * factor;
       // Smaller weights would make slow subnormal numbers.
-      if (weight < 1e-20) weight = 0;
-      block.weights[i] = static_cast<T>(weight);
-      add_to(part, {weight, weight * frequency, weight > 0 ? 1.0 : 0.0,
-                    std::max(std::abs(u), std::abs(v)) > 0.5 ? weight : 0});
+      block.weights[i] = weight < 1e-20 ? 0 : static_cast<T>(weight);
+      if (block.weights[i] == 0) return;
+      part.weight += weight;
+      part.weighted_frequency += weight * frequency;
+      ++part.count;
+      if (std::max(std::abs(u), std::abs(v)) > 0.5) part.unresolved += weight;
+      const Index exponent = (std::bit_cast<Index>(radius_squared) >> 52) - 1023;
+      const Index ring = std::clamp<Index>(-2 - exponent, 0, NoiseProfile::rings - 1);
+      part.profile.weight[ring] += weight;
+      part.profile.noise[ring] += weight * factor;
     });
-    return part;
+    parts[segment] = part;
   });
-  sums = {sums.weight + totals[0], sums.weighted_frequency + totals[1], sums.count + totals[2],
-          sums.unresolved + totals[3]};
+  for (const WeightSums& part : parts) sums.add(part);
 }
 
 template class ImagingWeights<float>;

@@ -5,13 +5,16 @@
 
 namespace skerry::radio {
 
-/// The sums over a sub-band's imaging weights.
+/// Sums over imaging weights.
 struct WeightSums {
   double weight = 0;
   double weighted_frequency = 0;
-  double count = 0;
+  Index count = 0;
   /// The weight of baselines whose fringes are finer than two pixels.
   double unresolved = 0;
+  NoiseProfile profile = {};
+
+  void add(const WeightSums& other);
 };
 
 /// Turns inverse variances into imaging weights.
