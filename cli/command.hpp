@@ -41,6 +41,7 @@ Demo regress_demo();
 void add_genome_commands(CLI::App& app, Invocation& invocation);
 Demo genome_demo();
 void add_radio_commands(CLI::App& app, Invocation& invocation);
+Demo radio_demo();
 
 void add_demo_command(CLI::App& app, Invocation& invocation);
 

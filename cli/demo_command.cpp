@@ -6,10 +6,8 @@ namespace skerry::cli {
 
 void add_demo_command(CLI::App& app, Invocation& invocation) {
   static const std::map<std::string, Demo> demos = {
-      {"field", field_demo()},
-      {"genome", genome_demo()},
-      {"lens", lens_demo()},
-      {"regress", regress_demo()},
+      {"field", field_demo()}, {"genome", genome_demo()},   {"lens", lens_demo()},
+      {"radio", radio_demo()}, {"regress", regress_demo()},
   };
   struct Choices {
     std::string system = "field";

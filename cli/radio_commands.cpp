@@ -1,7 +1,8 @@
 #include <fmt/format.h>
 
-#include "jobs/radio_data.hpp"
+#include "jobs/radio_selfcal.hpp"
 #include "radio_options.hpp"
+#include "skerry/calibration.hpp"
 
 namespace skerry::cli {
 namespace {
@@ -9,11 +10,13 @@ namespace {
 using jobs::Json;
 using jobs::RadioRequest;
 
+constexpr const char* mgvi_group = "MGVI, which estimates the scales that are not given";
+
 /// A subcommand with a request of its own.
 class Command {
  public:
   Command(CLI::App& parent, Invocation& invocation, const char* name, const char* help,
-          jobs::Report (*job)(const RadioRequest&, const Execution&),
+          const std::function<jobs::Report(const RadioRequest&, const Execution&)>& job,
           std::string (*describe)(const Json&))
       : app(*parent.add_subcommand(name, help)), invocation_(invocation) {
     request.in_place = true;
@@ -42,7 +45,7 @@ class Command {
     }
   }
 
-  void add_sky() {
+  void add_sky_files() {
     const auto add_files = [&sky = request.sky](const std::vector<std::string>& names) {
       for (const std::string& name : names) sky.push_back({"", jobs::Path(name)});
     };
@@ -51,6 +54,10 @@ class Command {
         ->type_name("FILE")
         ->allow_extra_args(false);
     add("--point-source", request.point_source, "JY", "A point source at the phase centre");
+  }
+
+  void add_sky() {
+    add_sky_files();
     app.add_flag("--patches", request.patches, "Make each patch of a source list a direction");
     add("--cell", request.cell, "ANGLE", "The pixel size of a sky image that has no WCS");
     add("--accuracy", request.accuracy, "E", "Relative error of an image's visibilities")
@@ -73,6 +80,14 @@ class Command {
     add("--time-scale", request.time_scale, "TIME", "Their correlation time, such as 10min")
         ->group(group);
     add("--frequency-scale", request.frequency_scale, "FREQ", "Likewise, such as 50MHz")
+        ->group(group);
+  }
+
+  void add_direction(const std::string& group) {
+    add("--direction", request.direction, "NAME",
+        "Whose gains to divide out; for residuals, it may be none")
+        ->group(group);
+    app.add_flag("--residual", request.residual, "Subtract the corrupted model first")
         ->group(group);
   }
 
@@ -156,6 +171,79 @@ void add_predict(CLI::App& radio, Invocation& invocation) {
   command.finish();
 }
 
+std::string describe_calibration(const Json& summary) {
+  std::string text = fmt::format(
+      "chi-squared fell from {:.4g} to {:.4g}; the reference is {}, and {:.1f}% of gains are "
+      "flagged",
+      summary["chi2_before"].get<double>(), summary["chi2_after"].get<double>(),
+      summary["reference"].get<std::string>(), 100 * summary["flagged"].get<double>());
+  if (const Json& unsolved = summary["unsolved_antennas"]; !unsolved.empty())
+    text += fmt::format(", besides all of {}",
+                        fmt::join(unsolved.get<std::vector<std::string>>(), ", "));
+  return summary.contains("written") ? text + "\n" + describe_written(summary) : text;
+}
+
+void add_solving(Command& command, const char* default_kind) {
+  RadioRequest& request = command.request;
+  const radio::CalibrationOptions defaults;
+  command.add("-o,--output", request.output, "DIR", "Folder for the results")->required();
+  command.add("--solve", request.solve, "KIND", "phase, diagonal or full")
+      ->default_str(default_kind);
+  command.add("--interval", request.interval, "TIMES,CHANNELS",
+              "Those that share a solution (default: 1,all; MGVI cuts a window in 8)");
+  command.add("--method", request.method, "NAME", "gauss-newton or mgvi")
+      ->default_str(request.method);
+  command.add("--reference", request.reference, "ANTENNA", "Its phases are 0 (default: the best)");
+  command.add("--min-snr", request.min_snr, "R", "Flag gains under R times their error")
+      ->default_str(fmt::format("{}", defaults.min_snr));
+  command.app.add_flag("--robust", request.robust,
+                       "Take weight from outliers, such as interference");
+  command.add("--max-iterations", request.max_iterations, "N", "For each solution")
+      ->default_str(std::to_string(defaults.max_iterations));
+  command.add_scales(mgvi_group);
+  const std::string group = "Corrected data";
+  command.app.add_flag("--apply", request.apply, "Write them, to CORRECTED_DATA")->group(group);
+  command.add("--output-column", request.output_column, "NAME", "Or to this column")->group(group);
+  command.add("--corrected", request.corrected, "PATH", "Or to a new .ms or .uvfits")->group(group);
+}
+
+void add_calibrate(CLI::App& radio, Invocation& invocation) {
+  Command command(radio, invocation, "calibrate", "Solve for antenna gains, with their errors",
+                  jobs::radio_calibrate, describe_calibration);
+  RadioRequest& request = command.request;
+  add_visibility_options(command.app, request.input, io::Purpose::calibration);
+  command.add_model();
+  add_solving(command, "diagonal");
+  command.add("--samples", request.samples, "N", "Posterior samples")
+      ->default_str(std::to_string(radio::CalibrationOptions().samples))
+      ->group(mgvi_group);
+  command.app.add_flag("--save-samples", request.save_samples, "Write MGVI's samples.npy")
+      ->group(mgvi_group);
+  command.add_direction("Corrected data");
+  command.finish();
+}
+
+void add_selfcal(CLI::App& radio, Invocation& invocation) {
+  const auto imaging = std::make_shared<jobs::ImagingRequest>();
+  const auto job = [imaging](const RadioRequest& solving, const Execution& execution) {
+    return jobs::radio_selfcal({solving, *imaging}, execution);
+  };
+  const auto describe = [](const Json& summary) {
+    return fmt::format("the last image has noise of {:.3g} Jy/beam; {}",
+                       summary["image"]["noise"].get<double>(), describe_calibration(summary));
+  };
+  Command command(radio, invocation, "selfcal", "Image and calibrate in turn", job, describe);
+  RadioRequest& request = command.request;
+  add_visibility_options(command.app, request.input, io::Purpose::calibration);
+  add_reduction_options(command.app, *imaging);
+  add_deconvolution_options(command.app, *imaging);
+  command.add("--rounds", request.rounds, "N", "Of imaging and solving")
+      ->default_str(std::to_string(request.rounds));
+  command.add_sky_files();
+  add_solving(command, "phase");
+  command.finish();
+}
+
 void add_apply(CLI::App& radio, Invocation& invocation) {
   Command command(radio, invocation, "apply", "Write corrected or residual visibilities",
                   jobs::radio_apply, describe_written);
@@ -165,9 +253,7 @@ void add_apply(CLI::App& radio, Invocation& invocation) {
       ->required();
   command.add("--interpolation", request.interpolation, "NAME", "auto, linear or nearest")
       ->default_str("auto");
-  command.add("--direction", request.direction, "NAME",
-              "Whose gains to divide out; for residuals, it may be none");
-  command.app.add_flag("--residual", request.residual, "Subtract the corrupted model first");
+  command.add_direction("Options");
   command.add_model();
   command.add("--output-column", request.output_column, "NAME",
               "Column to write (default: CORRECTED_DATA or RESIDUAL_DATA)");
@@ -183,7 +269,18 @@ void add_radio_commands(CLI::App& app, Invocation& invocation) {
   add_radio_imaging_commands(radio, invocation);
   add_simulate(radio, invocation);
   add_predict(radio, invocation);
+  add_calibrate(radio, invocation);
   add_apply(radio, invocation);
+  add_selfcal(radio, invocation);
+}
+
+Demo radio_demo() {
+  const auto describe = [](const Json& summary) {
+    return fmt::format("Self-calibration brought the image's noise from {:.2g} to {:.2g} mJy/beam",
+                       1e3 * summary["noise_before"].get<double>(),
+                       1e3 * summary["noise_after"].get<double>());
+  };
+  return {jobs::radio_demo, describe};
 }
 
 }  // namespace skerry::cli

@@ -29,8 +29,17 @@ std::string describe(const Json& summary) {
   return fmt::to_string(fmt::join(parts, "; "));
 }
 
+void add_image_option(CLI::App& command, const std::string& name, jobs::Source& source,
+                      const std::string& help) {
+  command
+      .add_option_function<std::string>(
+          name, [&source](const std::string& text) { source = jobs::Path(text); }, help)
+      ->type_name("FILE");
+}
+
+}  // namespace
+
 void add_reduction_options(CLI::App& command, ImagingRequest& request) {
-  add_visibility_options(command, request.input, io::Purpose::imaging);
   command.add_option("--size", request.size, "Pixels on a side, or WIDTH,HEIGHT")
       ->type_name("N")
       ->delimiter(',')
@@ -59,14 +68,6 @@ void add_reduction_options(CLI::App& command, ImagingRequest& request) {
       .add_option("--memory-limit", request.memory_limit,
                   "Such as 4G (default: half of the machine's)")
       ->type_name("SIZE");
-}
-
-void add_image_option(CLI::App& command, const std::string& name, jobs::Source& source,
-                      const std::string& help) {
-  command
-      .add_option_function<std::string>(
-          name, [&source](const std::string& text) { source = jobs::Path(text); }, help)
-      ->type_name("FILE");
 }
 
 void add_deconvolution_options(CLI::App& command, ImagingRequest& request) {
@@ -100,8 +101,6 @@ void add_deconvolution_options(CLI::App& command, ImagingRequest& request) {
       ->default_str("0");
 }
 
-}  // namespace
-
 void add_radio_imaging_commands(CLI::App& radio, Invocation& invocation) {
   const auto request = std::make_shared<ImagingRequest>();
   request->keep_images = false;
@@ -127,11 +126,15 @@ void add_radio_imaging_commands(CLI::App& radio, Invocation& invocation) {
   };
   add("image", "Make a deconvolved image from visibilities", jobs::radio_image,
       [&](CLI::App& command) {
+        add_visibility_options(command, request->input, io::Purpose::imaging);
         add_reduction_options(command, *request);
         add_deconvolution_options(command, *request);
       });
   add("reduce", "Reduce visibilities to a dirty image and a PSF", jobs::radio_reduce,
-      [&](CLI::App& command) { add_reduction_options(command, *request); });
+      [&](CLI::App& command) {
+        add_visibility_options(command, request->input, io::Purpose::imaging);
+        add_reduction_options(command, *request);
+      });
   add("deconvolve", "Deconvolve a dirty image, without the visibilities", jobs::radio_deconvolve,
       [&](CLI::App& command) {
         command.add_option("REDUCED", request->reduced, "A folder from reduce")->type_name("DIR");

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "command.hpp"
-#include "jobs/radio_inputs.hpp"
+#include "jobs/radio_imaging.hpp"
 
 namespace skerry::cli {
 
@@ -28,6 +28,8 @@ inline void add_visibility_options(CLI::App& command, jobs::VisibilityInput& inp
       ->type_name("NAME");
 }
 
+void add_reduction_options(CLI::App& command, jobs::ImagingRequest& request);
+void add_deconvolution_options(CLI::App& command, jobs::ImagingRequest& request);
 /// Adds image, reduce and deconvolve.
 void add_radio_imaging_commands(CLI::App& radio, Invocation& invocation);
 

@@ -1,6 +1,6 @@
 #include "radio.hpp"
 
-#include "jobs/radio_data.hpp"
+#include "jobs/radio_selfcal.hpp"
 
 namespace skerry::python {
 namespace {
@@ -120,9 +120,17 @@ void bind_radio_data(nb::module_& module) {
                                   {"radio_copy_gains", &run<jobs::radio_copy_gains, R>},
                                   {"radio_simulate", &run<jobs::radio_simulate, R>},
                                   {"radio_predict", &run<jobs::radio_predict, R>},
+                                  {"radio_calibrate", &run<jobs::radio_calibrate, R>},
                                   {"radio_apply", &run<jobs::radio_apply, R>}}) {
     module.def(name, job, nb::arg("request"), nb::arg("threads"), nb::arg("progress").none());
   }
+  module.def(
+      "radio_selfcal",
+      [](const R& solving, const jobs::ImagingRequest& imaging, int threads,
+         const nb::object& progress) {
+        return run<jobs::radio_selfcal>(jobs::SelfcalRequest{solving, imaging}, threads, progress);
+      },
+      nb::arg("solving"), nb::arg("imaging"), nb::arg("threads"), nb::arg("progress").none());
 }
 
 }  // namespace skerry::python

@@ -39,6 +39,17 @@ def as_source(name: str, value: Source) -> FilePath | Floats:
     return np.array(array, dtype=dtype, order="C")
 
 
+def set_options(request: object, options: Mapping[str, object]) -> None:
+    """Sets those that are not None."""
+    for name, value in options.items():
+        if value is None:
+            continue
+        try:
+            setattr(request, name, value)
+        except TypeError:
+            raise InputError(f"{name} cannot be {value!r}") from None
+
+
 def run(
     job: Callable[[Request, int, Progress | None], tuple[str, dict[str, Floats], list[str]]],
     request: Request,
@@ -47,13 +58,7 @@ def run(
     progress: Progress | None,
 ) -> tuple[dict[str, Any], dict[str, Floats]]:
     """Sets the options that are not None, and returns the job's summary and arrays."""
-    for name, value in options.items():
-        if value is None:
-            continue
-        try:
-            setattr(request, name, value)
-        except TypeError:
-            raise InputError(f"{name} cannot be {value!r}") from None
+    set_options(request, options)
     summary, arrays, notes = job(request, threads or 0, progress)
     for note in notes:
         _log.info(note)

@@ -341,7 +341,9 @@ class ColumnWriter final : public radio::VisibilitySink {
       throw refuse("it holds something other than visibilities");
     for (const auto& [partial, target] : renamings_) {
       if (!table_.has(target)) continue;
-      if (!column_.overwrite && table_.keyword(target, provenance_keyword).empty())
+      const bool rewritten =
+          table_.has(weights_beside(name)) && table_.has(name) && !set_.has_own_weights(name);
+      if (!column_.overwrite && (rewritten || table_.keyword(target, provenance_keyword).empty()))
         throw refuse("another program wrote it; choose another name, or give --overwrite");
       if (!table_.can_remove(target))
         throw refuse("it shares its storage with another column; choose another name");

@@ -88,8 +88,10 @@ class SourceList {
     std::vector<std::string> defaults;
     for (const std::string_view entry : cells_of(names, separator)) {
       const std::size_t equals = std::min(entry.find('='), entry.size());
-      if (!columns.emplace(trimmed(entry.substr(0, equals), padding), defaults.size()).second &&
-          columns.contains("ra") && !entry.empty())
+      std::string name(trimmed(entry.substr(0, equals), padding));
+      std::erase_if(name, [](char c) { return c == ' ' || c == '_' || c == '-'; });
+      if (!columns.emplace(name, defaults.size()).second && columns.contains("ra") &&
+          !entry.empty())
         fail(fmt::format("names the column '{}' twice", entry));
       defaults.emplace_back(trimmed(entry.substr(equals), "= \"'"));
     }
@@ -150,7 +152,7 @@ class SourceList {
     if (number("RotationMeasure") != 0 || number("PolarizedFraction") != 0)
       fail("gives polarisation by a rotation measure or a fraction; give Q and U instead");
     const std::string type = lower_case(std::string(cell("type")));
-    if (type == "gaussian") {
+    if (type == "gaussian" || (!columns_.contains("type") && number("MajorAxis") > 0)) {
       source.major = number_in(cell("majoraxis"), "MajorAxis") * degree / 3600;
       source.minor = number_in(cell("minoraxis"), "MinorAxis") * degree / 3600;
       source.orientation = number("Orientation") * degree;

@@ -93,11 +93,10 @@ radio::ObservingPlan plan_of(const RadioRequest& request, RadioJob& job) {
 /// Runs `fill` on the job's sink, and draws what passes through it.
 template <class Fill>
 Report write_visibilities(RadioJob& job, const RadioRequest& request,
-                          const radio::Observation& observation, const char* default_column,
-                          bool is_model, const Fill& fill) {
+                          const radio::Observation& observation, bool is_model, const Fill& fill) {
   PendingPlot plot(request.plot, job.inputs());
   const std::string provenance = job.provenance();
-  AmplitudePlot sink(job.create_sink(request.output, default_column, is_model), observation,
+  AmplitudePlot sink(job.create_sink(request.output, is_model), observation,
                      static_cast<bool>(plot));
   fill(sink);
   Report report = job.finish();
@@ -105,25 +104,12 @@ Report write_visibilities(RadioJob& job, const RadioRequest& request,
   return report;
 }
 
-std::optional<Index> direction_of(const RadioRequest& request, const radio::Gains& gains) {
-  const std::vector<radio::Patch>& known = gains.directions;
-  const auto found = std::ranges::find(known, request.direction, &radio::Patch::name);
-  if (found != known.end()) return found - known.begin();
-  if (request.direction.empty() && known.size() == 1) return 0;
-  if (request.residual && (request.direction.empty() || request.direction == "none"))
-    return std::nullopt;
-  std::vector<std::string> names(known.size());
-  std::ranges::transform(known, names.begin(), &radio::Patch::name);
-  throw InputError(fmt::format("--direction must name one of the gains' directions: {}",
-                               fmt::join(names, ", ")));
-}
-
 }  // namespace
 
 Report radio_copy(const RadioRequest& request, const Execution& execution) {
   RadioJob job("write", request, execution);
   radio::VisibilitySource& source = job.open(io::Purpose::imaging, false);
-  radio::VisibilitySink& sink = job.create_sink(request.output, "", false);
+  radio::VisibilitySink& sink = job.create_sink(request.output, false);
   for (radio::Chunk chunk; source.read(chunk);) sink.write(chunk);
   return job.finish();
 }
@@ -152,10 +138,8 @@ Report radio_simulate(const RadioRequest& request, const Execution& execution) {
   if (!request.corrupt.empty()) {
     if (gains) throw InputError("give --gains or --corrupt, not both");
     job.options()["corrupt"] = request.corrupt;
-    std::vector<radio::Patch> directions;
-    for (const auto& predictor : model) directions.push_back(predictor->patch());
     const auto kind = choose<radio::GainKind>("--corrupt", request.corrupt, radio::gain_kind_names);
-    gains = radio::random_gains(observation, directions, kind, scales, request.seed);
+    gains = radio::random_gains(observation, patches_of(model), kind, scales, request.seed);
     if (request.output.empty()) add_gains(*gains, job.report);
   } else if (scales.given() || !request.save_gains.empty()) {
     throw InputError("--save-gains and the scales of the gains need --corrupt");
@@ -165,7 +149,7 @@ Report radio_simulate(const RadioRequest& request, const Execution& execution) {
     saved.emplace(request.save_gains, io::Staging::Kind::file, job.inputs());
     io::write_gains(saved->claim(), *gains, job.provenance());
   }
-  Report report = write_visibilities(job, request, observation, "", true, [&](auto& sink) {
+  Report report = write_visibilities(job, request, observation, true, [&](auto& sink) {
     radio::predict(source, model, sink, {gains ? &*gains : nullptr, request.noise, request.seed},
                    execution);
   });
@@ -178,33 +162,24 @@ Report radio_predict(const RadioRequest& request, const Execution& execution) {
   radio::VisibilitySource& source = job.open(io::Purpose::calibration, request.output.empty());
   const radio::Model model = job.model();
   const std::optional<radio::Gains> gains = job.gains();
-  return write_visibilities(
-      job, request, source.observation(), "MODEL_DATA", true, [&](auto& sink) {
-        radio::predict(source, model, sink, {gains ? &*gains : nullptr}, execution);
-      });
+  return write_visibilities(job, request, source.observation(), true, [&](auto& sink) {
+    radio::predict(source, model, sink, {gains ? &*gains : nullptr}, execution);
+  });
 }
 
 Report radio_apply(const RadioRequest& request, const Execution& execution) {
   RadioJob job("apply", request, execution);
   const radio::Gains gains = job.gains().value();
-  radio::ApplyOptions options = {
-      .direction = direction_of(request, gains),
-      .interpolation = choose<radio::Interpolation>("--interpolation", request.interpolation,
-                                                    radio::interpolation_names)};
   radio::VisibilitySource& source = job.open(io::Purpose::calibration, request.output.empty());
-  if (request.residual) {
-    options.subtract = job.model();
-  } else if (!request.sky.empty() || request.point_source || !request.model_columns.empty() ||
-             !request.model_arrays.empty()) {
+  const bool has_model = !request.sky.empty() || request.point_source ||
+                         !request.model_columns.empty() || !request.model_arrays.empty();
+  if (has_model && !request.residual)
     throw InputError("apply takes a sky model only to subtract it; give --residual");
-  }
-  job.options().update(
-      {{"interpolation", request.interpolation},
-       {"residual", request.residual},
-       {"direction", options.direction ? gains.directions[*options.direction].name : "none"}});
-  return write_visibilities(
-      job, request, source.observation(), request.residual ? "RESIDUAL_DATA" : "CORRECTED_DATA",
-      false, [&](auto& sink) { radio::apply(source, gains, sink, options, execution); });
+  const radio::ApplyOptions options =
+      job.apply_options(gains.directions, request.residual ? job.model() : radio::Model());
+  return write_visibilities(job, request, source.observation(), false, [&](auto& sink) {
+    radio::apply(source, gains, sink, options, execution);
+  });
 }
 
 }  // namespace skerry::jobs

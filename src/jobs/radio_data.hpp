@@ -74,6 +74,7 @@ Report radio_simulate(const RadioRequest& request, const Execution& execution);
 Report radio_predict(const RadioRequest& request, const Execution& execution);
 /// Copies gains to arrays or a new file.
 Report radio_copy_gains(const RadioRequest& request, const Execution& execution);
+Report radio_calibrate(const RadioRequest& request, const Execution& execution);
 Report radio_apply(const RadioRequest& request, const Execution& execution);
 
 /// From the form that `radio_copy_gains` reports.

@@ -12,6 +12,7 @@ constexpr double degree = std::numbers::pi / 180;
 
 OpenVisibilities open_input(const VisibilityInput& input, io::Purpose purpose,
                             const Execution& execution, bool writable) {
+  if (input.opened) return {input.opened, nullptr, input.origin};
   const io::VisibilitySelection& selection = input.selection;
   OpenVisibilities opened;
   if (input.arrays) {

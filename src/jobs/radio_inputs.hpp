@@ -8,14 +8,17 @@
 namespace skerry::jobs {
 
 /// A file with its selection, or arrays.
-struct VisibilityInput {
+struct VisibilityInput {  // NOLINT(bugprone-exception-escape)
   Path path;
   io::VisibilitySelection selection = {};
   std::optional<radio::VisibilityArrays> arrays = {};
+  /// In place of both: what another job has opened, and the options to record for it.
+  std::shared_ptr<radio::VisibilitySource> opened = {};
+  Json origin = {};
 };
 
 struct OpenVisibilities {  // NOLINT(bugprone-exception-escape)
-  std::unique_ptr<radio::VisibilitySource> source;
+  std::shared_ptr<radio::VisibilitySource> source;
   /// The source again, unless it is arrays.
   io::VisibilityFile* file = nullptr;
   /// What was read, for the job's summary: vis, column, field and any selection.

@@ -198,13 +198,36 @@ radio::GainScales RadioJob::scales() {
   return scales;
 }
 
-radio::VisibilitySink& RadioJob::create_sink(const Path& file, const char* default_column,
-                                             bool is_model) {
+radio::ApplyOptions RadioJob::apply_options(const std::vector<radio::Patch>& directions,
+                                            const radio::Model& subtract) {
+  radio::ApplyOptions applying = {
+      std::nullopt, subtract,
+      choose<radio::Interpolation>("--interpolation", request_.interpolation,
+                                   radio::interpolation_names)};
+  std::vector<std::string> names(directions.size());
+  std::ranges::transform(directions, names.begin(), &radio::Patch::name);
+  const std::string wanted = !request_.direction.empty() ? request_.direction
+                             : names.size() == 1         ? names[0]
+                                                         : "none";
+  if (const auto found = std::ranges::find(names, wanted); found != names.end()) {
+    applying.direction = found - names.begin();
+  } else if (wanted != "none" || subtract.empty()) {
+    throw InputError(fmt::format("--direction must name one of the gains' directions: {}",
+                                 fmt::join(names, ", ")));
+  }
+  options().update({{"interpolation", request_.interpolation},
+                    {"residual", request_.residual},
+                    {"direction", wanted}});
+  return applying;
+}
+
+radio::VisibilitySink& RadioJob::create_sink(const Path& file, bool is_model) {
   const radio::Observation& observation = data_.source->observation();
   std::string column = request_.output_column;
   if (!file.empty() && !column.empty())
     throw InputError("give a new file or --output-column, not both");
-  if (column.empty() && request_.in_place) column = default_column;
+  if (column.empty() && request_.in_place)
+    column = is_model ? "MODEL_DATA" : request_.residual ? "RESIDUAL_DATA" : "CORRECTED_DATA";
   if (!file.empty()) {
     sink_ =
         io::create_visibilities(file, observation, provenance(), data_.files, request_.overwrite);
@@ -234,6 +257,12 @@ std::string RadioJob::provenance() const {
   for (const char* key : {"command", "version", "seed", "options"})
     record[key] = report.summary[key];
   return "skerry " + to_text(record);
+}
+
+std::vector<radio::Patch> patches_of(const radio::Model& model) {
+  std::vector<radio::Patch> patches(model.size());
+  std::ranges::transform(model, patches.begin(), &radio::Predictor::patch);
+  return patches;
 }
 
 void add_gains(const radio::Gains& gains, Report& report) {

@@ -26,12 +26,15 @@ class RadioJob {
   radio::Model model();
   std::optional<radio::Gains> gains();
   radio::GainScales scales();
+  /// For gains with those directions.
+  radio::ApplyOptions apply_options(const std::vector<radio::Patch>& directions,
+                                    const radio::Model& subtract);
   void add_input(const char* option, const Path& path);
   const std::vector<Path>& inputs() const { return data_.files; }
 
   /// Where the visibilities go: to `file`, or else the column, or else arrays. The options must
   /// all be recorded by now.
-  radio::VisibilitySink& create_sink(const Path& file, const char* default_column, bool is_model);
+  radio::VisibilitySink& create_sink(const Path& file, bool is_model);
   /// Finishes the sink, if there is one.
   Report finish();
 
@@ -49,6 +52,8 @@ class RadioJob {
   std::optional<radio::VisibilityArrays> arrays_;
   std::unique_ptr<radio::VisibilitySink> sink_;
 };
+
+std::vector<radio::Patch> patches_of(const radio::Model& model);
 
 /// Adds "gains" to the summary, and the values and errors to the arrays.
 void add_gains(const radio::Gains& gains, Report& report);

@@ -1,5 +1,6 @@
 """Interferometric imaging and calibration."""
 
+from skerry.radio._calibration import Calibration, apply, calibrate
 from skerry.radio._data import Selection, Visibilities, read, read_windows, write
 from skerry.radio._gains import Gains, read_gains, write_gains
 from skerry.radio._imaging import (
@@ -12,9 +13,11 @@ from skerry.radio._imaging import (
     reduce,
 )
 from skerry.radio._operators import Gridder, Hessian
+from skerry.radio._selfcal import SelfCalibration, selfcal
 from skerry.radio._sky import Component, Simulation, predict, simulate
 
 __all__ = [
+    "Calibration",
     "Component",
     "DeconvolutionOptions",
     "Gains",
@@ -24,8 +27,11 @@ __all__ = [
     "ImagingOptions",
     "ReductionOptions",
     "Selection",
+    "SelfCalibration",
     "Simulation",
     "Visibilities",
+    "apply",
+    "calibrate",
     "deconvolve",
     "image",
     "predict",
@@ -33,6 +39,7 @@ __all__ = [
     "read_gains",
     "read_windows",
     "reduce",
+    "selfcal",
     "simulate",
     "write",
     "write_gains",

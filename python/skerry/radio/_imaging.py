@@ -124,13 +124,11 @@ class ImagingOptions(ReductionOptions, DeconvolutionOptions, total=False):
     """The options of both steps."""
 
 
-def _run(
-    job: Callable[..., Any], allowed: frozenset[str], given: Mapping[str, Any], **inputs: Any
-) -> Images:
+def converted(allowed: frozenset[str], given: Mapping[str, Any], **inputs: Any) -> dict[str, Any]:
+    """The options in the forms that the library takes."""
     if unknown := sorted(given.keys() - allowed):
         raise TypeError(f"unexpected keyword argument {unknown[0]!r}")
     options = {name: value for name, value in {**given, **inputs}.items() if value is not None}
-    threads, progress = options.pop("threads", None), options.pop("progress", None)
     for name, value in options.items():
         if name in ("cell", "taper"):
             options[name] = angle_text(value)
@@ -140,6 +138,14 @@ def _run(
             options[name] = np.atleast_1d(value).tolist()
         elif name == "memory_limit":
             options[name] = str(value)
+    return options
+
+
+def _run(
+    job: Callable[..., Any], allowed: frozenset[str], given: Mapping[str, Any], **inputs: Any
+) -> Images:
+    options = converted(allowed, given, **inputs)
+    threads, progress = options.pop("threads", None), options.pop("progress", None)
     return Images(*run(job, _core.ImagingRequest(), options, threads, progress))
 
 

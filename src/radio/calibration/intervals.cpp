@@ -1,0 +1,319 @@
+#include "radio/calibration/intervals.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include "radio/jones.hpp"
+#include "skerry/error.hpp"
+
+namespace skerry::radio {
+namespace {
+
+/// Few enough that their values stay in the first cache, and their sum in float32 is accurate.
+constexpr Index segment_channels = 32;
+
+/// Copies one hand of a row into a lane.
+void spread(const Complex* from, Index step, Index count, float sign, Lanes* to, Index pitch,
+            Index lane) {
+  for (Index i = 0; i < count; ++i, from += step, to += pitch) {
+    to[0][lane] = from->real();
+    to[1][lane] = sign * from->imag();
+  }
+}
+
+}  // namespace
+
+/// Adds rows to the intervals that are open, in float64, and closes each after its last row.
+class Intervals::Gatherer {
+ public:
+  explicit Gatherer(Intervals& intervals)
+      : intervals_(intervals),
+        layout_(intervals.layout_),
+        size_(layout_.baselines() * layout_.per_baseline()) {}
+
+  void add(const Piece& piece) {
+    const Chunk& chunk = piece.chunk;
+    const Band& band = intervals_.bands_[chunk.window];
+    const Index count = layout_.per_baseline(), segments = std::ssize(band.segments);
+    auto open = open_.end();
+    for (Index row = 0; row < chunk.rows(); ++row) {
+      if (open == open_.end() || chunk.times[row] != chunk.times[row - 1])
+        open = find(chunk.window, intervals_.time_of(chunk.times[row]));
+      const auto [p, q] = std::minmax(chunk.antennas[row][0], chunk.antennas[row][1]);
+      const float* from = &piece.results[row / lanes * segments * count * lanes + row % lanes];
+      for (Index segment = 0; segment < segments && p != q; ++segment, from += count * lanes) {
+        double* to =
+            &open->second
+                 .sums[band.segments[segment].interval * size_ + SumLayout::baseline(p, q) * count];
+        for (Index i = 0; i < count; ++i) to[i] += from[i * lanes];
+      }
+      if (--open->second.rows_left > 0) continue;
+      close(band, open->first.second, open->second.sums);
+      open_.erase(std::exchange(open, open_.end()));
+    }
+  }
+
+  std::vector<Cell> whole;
+
+ private:
+  struct Open {
+    Index rows_left;
+    std::vector<double> sums;
+  };
+  using OpenByPlace = std::map<std::pair<Index, Index>, Open>;
+
+  OpenByPlace::iterator find(Index window, Index time) {
+    const auto [found, is_new] = open_.try_emplace({window, time});
+    if (is_new) {
+      const Band& band = intervals_.bands_[window];
+      const Index count = std::ssize(band.columns) * size_;
+      require_memory(12.0 * static_cast<double>(count) * static_cast<double>(open_.size()),
+                     "the solution intervals that are open at once");
+      found->second = {band.rows[time], std::exchange(spare_, {})};
+      found->second.sums.assign(count, 0);
+    }
+    return found;
+  }
+
+  void close(const Band& band, Index time, std::vector<double>& sums) {
+    const Index count = layout_.per_baseline();
+    double* totals = intervals_.totals_.data();
+    for (Index interval = 0; interval < std::ssize(band.columns); ++interval) {
+      const double* first = &sums[interval * size_];
+      for (Index start = 0; start < size_; start += count) {
+        for (Index i = 0; i < count; ++i) totals[i] += first[start + i];
+      }
+      whole.push_back({time, band.columns[interval], {first, first + size_}});
+    }
+    spare_ = std::move(sums);
+  }
+
+  Intervals& intervals_;
+  SumLayout layout_;
+  Index size_;
+  OpenByPlace open_;
+  std::vector<double> spare_;
+};
+
+Intervals::Intervals(const Observation& observation, const Model& model,
+                     const CalibrationOptions& options)
+    : observation_(observation), model_(model), bands_(observation.windows.size()) {
+  axes_.antennas = observation.antennas;
+  axes_.polarisations = polarisations_for(observation, options.kind);
+  for (const auto& predictor : model) axes_.directions.push_back(predictor->patch());
+  layout_ = {std::ssize(observation.antennas), std::ssize(model), std::ssize(axes_.polarisations)};
+  bool has_hand = false;
+  for (std::size_t window = 0; window < bands_.size(); ++window) {
+    const std::vector<Correlation>& present = observation.windows[window].correlations;
+    for (Index hand = 0; hand < layout_.hands; ++hand) {
+      const auto found = std::ranges::find(present, axes_.polarisations[hand]);
+      bands_[window].places[hand] =
+          found == present.end() ? -1 : static_cast<int>(found - present.begin());
+      has_hand = has_hand || found != present.end();
+    }
+  }
+  if (!has_hand) {
+    throw InputError(fmt::format("calibration needs a parallel hand, but the data have only {}",
+                                 name_of(observation.windows[0].correlations[0])));
+  }
+  divide_times(options.times);
+  divide_channels(options);
+  require_memory(32.0 * static_cast<double>(element_count(axes_.shape())), "the gains");
+}
+
+void Intervals::divide_times(Index length) {
+  std::vector<double> times, steps;
+  for (const Window& window : observation_.windows)
+    times.insert(times.end(), window.times.begin(), window.times.end());
+  std::ranges::sort(times);
+  // Files round the times of one integration in different ways.
+  constexpr double jitter = 0.005;
+  for (std::size_t i = 1; i < times.size(); ++i) {
+    if (times[i] - times[i - 1] > jitter) steps.push_back(times[i] - times[i - 1]);
+  }
+  std::ranges::sort(steps);
+  const double step = steps.empty() ? 1 : steps[(steps.size() - 1) / 2];
+  std::vector<Gains::Span>& spans = axes_.time_spans;
+  Index members = 0;
+  for (const double time : times) {
+    const double gap = spans.empty() ? HUGE_VAL : time - spans.back()[1];
+    if (gap > jitter) ++members;
+    // An interval of a given length does not reach across a break between scans.
+    if (spans.empty() || (length > 0 && (members > length || gap > 5 * step))) {
+      spans.push_back({time, time});
+      members = 1;
+    }
+    spans.back()[1] = time;
+  }
+  const double margin = 0.45 * (steps.empty() ? 1 : steps[0]);
+  for (Gains::Span& span : spans) {
+    axes_.times.push_back((span[0] + span[1]) / 2);
+    span = {span[0] - margin, span[1] + margin};
+  }
+  for (std::size_t number = 0; number < bands_.size(); ++number) {
+    const Window& window = observation_.windows[number];
+    bands_[number].rows.resize(spans.size());
+    for (std::size_t i = 0; i < window.times.size(); ++i)
+      bands_[number].rows[time_of(window.times[i])] += window.row_counts[i];
+  }
+}
+
+void Intervals::divide_channels(const CalibrationOptions& options) {
+  struct Column {
+    double centre;
+    Gains::Span span;
+    std::size_t window, interval;
+  };
+  std::vector<Column> columns;
+  for (std::size_t number = 0; number < bands_.size(); ++number) {
+    const Window& window = observation_.windows[number];
+    Band& band = bands_[number];
+    const Index usual =
+        options.method == CalibrationMethod::mgvi ? ceil_div(window.channels(), 8) : 0;
+    const Index length =
+        options.channels.value_or(usual) > 0 ? options.channels.value_or(usual) : window.channels();
+    for (Index first = 0; first < window.channels(); first += length) {
+      const Index end = std::min(first + length, window.channels());
+      for (Index start = first; start < end; start += segment_channels)
+        band.segments.push_back({{start, std::min(start + segment_channels, end)}, first / length});
+      const auto [low, high] =
+          std::ranges::minmax(std::span(window.frequencies).subspan(first, end - first));
+      const double margin = 0.45 * window.widths[first];
+      columns.push_back(
+          {(low + high) / 2, {low - margin, high + margin}, number, band.columns.size()});
+      band.columns.push_back(0);
+    }
+  }
+  std::ranges::stable_sort(columns, {}, &Column::centre);
+  for (const Column& column : columns) {
+    bands_[column.window].columns[column.interval] = std::ssize(axes_.frequencies);
+    axes_.frequencies.push_back(column.centre);
+    axes_.frequency_spans.push_back(column.span);
+    axes_.windows.push_back(observation_.windows[column.window].id);
+  }
+}
+
+Index Intervals::time_of(double time) const {
+  const auto end_of = [](const Gains::Span& span) { return span[1]; };
+  return std::ranges::lower_bound(axes_.time_spans, time, {}, end_of) - axes_.time_spans.begin();
+}
+
+Gains Intervals::flagged_gains() const {
+  Gains gains = axes_;
+  gains.values.assign(element_count(gains.shape()), {NAN, NAN});
+  gains.amplitude_errors.assign(gains.values.size(), NAN);
+  gains.phase_errors = gains.amplitude_errors;
+  return gains;
+}
+
+std::vector<Index> Intervals::columns_of(Index window) const {
+  std::vector<Index> columns = bands_[window].columns;
+  std::ranges::sort(columns);
+  return columns;
+}
+
+void Intervals::sum_rows(Piece& piece, std::vector<Lanes>& space) const {
+  const Chunk& chunk = piece.chunk;
+  const Band& band = bands_[chunk.window];
+  const Window& window = observation_.windows[chunk.window];
+  const Index hands = layout_.hands, step = std::ssize(window.correlations);
+  const Index pitch = (2 * layout_.directions + 3) * hands, count = layout_.per_baseline();
+  space.assign(segment_channels * pitch + count, {});
+  Lanes* sums = &space[segment_channels * pitch];
+  piece.results.resize(round_up(chunk.rows(), lanes) * band.segments.size() * count);
+  float* results = piece.results.data();
+  for (Index first = 0; first < chunk.rows(); first += lanes) {
+    for (const Segment& segment : band.segments) {
+      const Index channels = segment.channels.end - segment.channels.begin;
+      for (Index lane = 0; lane < std::min(lanes, chunk.rows() - first); ++lane) {
+        // A row whose antennas descend holds the adjoint.
+        const bool reversed = chunk.antennas[first + lane][0] > chunk.antennas[first + lane][1];
+        for (Index hand = 0; hand < hands; ++hand) {
+          const int place = band.places[reversed && hands == 4 ? hand / 2 + hand % 2 * 2 : hand];
+          if (place < 0) continue;
+          const Index start =
+              (first + lane) * window.row_size() + segment.channels.begin * step + place;
+          for (Index slot = 0; slot <= layout_.directions; ++slot) {
+            const Values& values = slot < layout_.directions ? piece.models[slot] : chunk.values;
+            spread(&values[start], step, channels, reversed ? -1 : 1,
+                   &space[2 * (slot * hands + hand)], pitch, lane);
+          }
+          for (Index i = 0; i < channels; ++i)
+            space[(i + 1) * pitch - hands + hand][lane] = chunk.weights[start + i * step];
+        }
+      }
+      CalibrationKernels::get().sum_channels(layout_, space.data(), channels, sums);
+      std::memcpy(results, sums, count * sizeof(Lanes));
+      results += count * lanes;
+    }
+  }
+}
+
+void Intervals::gather(VisibilitySource& source, Team& team, const Execution& execution,
+                       const ChunkStream::Work& prepare,
+                       const std::function<void(std::span<Cell>)>& take) {
+  const Index cell_bytes = 4 * std::max<Index>(1, layout_.baselines()) * layout_.per_baseline();
+  const Index enough = std::max(lanes * team.size(), (Index{1} << 22) / cell_bytes);
+  require_memory(2.0 * static_cast<double>(enough) * static_cast<double>(cell_bytes),
+                 "the sums of the solution intervals");
+  totals_.assign(layout_.per_baseline(), 0);
+  Gatherer gatherer(*this);
+  std::vector<std::vector<Lanes>> spaces(team.size());
+  const auto work = [&](Piece& piece, int worker) {
+    if (prepare) prepare(piece, worker);
+    sum_rows(piece, spaces[worker]);
+  };
+  const auto finish = [&](const Piece& piece) {
+    gatherer.add(piece);
+    return std::ssize(gatherer.whole) < enough;
+  };
+  std::vector<Cell>& whole = gatherer.whole;
+  for (ChunkStream stream(source, model_, team, execution, "calibrating");
+       stream.run(work, finish);) {
+    const Index count = std::ssize(whole) / lanes * lanes;
+    take(std::span(whole).first(count));
+    whole.erase(whole.begin(), whole.begin() + count);
+  }
+  check_totals();
+  take(whole);
+}
+
+void Intervals::check_totals() const {
+  const auto total = [&](Index place) {
+    double sum = 0;
+    for (Index hand = 0; hand < layout_.hands; ++hand)
+      sum += totals_[hand * layout_.per_hand() + place];
+    return sum;
+  };
+  if (total(layout_.per_hand() - 1) == 0) {
+    throw InputError(
+        "there is nothing to calibrate: every visibility is flagged, has no weight, has no valid "
+        "model, or is an autocorrelation");
+  }
+  if (total(layout_.per_hand() - 2) == 0) throw InputError("the data are all 0");
+  const Index terms = layout_.terms() / layout_.directions;
+  for (Index direction = 0; direction < layout_.directions; ++direction) {
+    double power = 0;
+    for (Index k = direction * terms; k < (direction + 1) * terms; ++k)
+      power += total(SumLayout::entry(k, k));
+    const std::string& name = axes_.directions[direction].name;
+    if (power == 0) throw InputError(fmt::format("the sky model '{}' has no flux", name));
+    if (!std::isfinite(power + total(layout_.per_hand() - 2)))
+      throw InputError("the data, the model or the weights are too large for single precision");
+  }
+}
+
+Intervals::Polarisation Intervals::polarisation(Index direction) const {
+  if (layout_.hands < 4) return Polarisation::parallel_hands;
+  const auto sum = [&](Index k, Index l) {
+    return totals_[SumLayout::entry(4 * direction + k, 4 * direction + l)];
+  };
+  const double parallel = sum(0, 0) + sum(3, 3), slight = 1e-6 * parallel;
+  if (sum(1, 1) + sum(2, 2) > slight) return Polarisation::cross_hands;
+  return parallel - 2 * sum(0, 3) > slight ? Polarisation::parallel_hands : Polarisation::none;
+}
+
+}  // namespace skerry::radio
