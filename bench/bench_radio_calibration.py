@@ -85,7 +85,8 @@ class Case:
         partial = DATA / "partial.ms"
         plan = {"antennas": 64, "extent": 8000, "channels": 16, "integration": 8, "dec": -30.1}
         options: dict[str, Any] = {"corrupt": self.kind, "frequency_scale": 1e13, "noise": 0.5}
-        radio.simulate(skies, times=self.times, output=partial, **plan | options)
+        options.update(plan)
+        radio.simulate(skies, times=self.times, output=partial, **options)
         for sky, column in zip(skies, self.columns, strict=True):
             radio.predict(partial, sky, output_column=column)
         return partial.rename(path)
@@ -170,7 +171,9 @@ def mgvi() -> Iterator[Result]:
     truth = data.gains.values[:, :, :, 0]
     truth = truth * np.exp(-1j * np.angle(truth[:, :, :1]))
     common: dict[str, Any] = {"point_source": 1, "reference": 0, "threads": 1}
-    options = common | scales | {"method": "mgvi", "interval": (1, 1), "samples": samples}
+    options: dict[str, Any] = (
+        common | scales | {"method": "mgvi", "interval": (1, 1), "samples": samples}
+    )
 
     def accuracy(drawn: Any) -> Any:
         """The error of the mean, and the spread of the samples."""

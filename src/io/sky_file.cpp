@@ -195,13 +195,18 @@ SkyFile read_sky(const Path& path, std::optional<double> cell) {
 
 std::vector<radio::Antenna> read_layout(const Path& path) {
   Table table = read_table(path, {.has_header = false});
-  const auto is_data = [&](Index row) { return !std::isnan(table.columns[0].numbers[row]); };
+  std::erase_if(table.columns, [&](const TableColumn& column) {
+    return std::ranges::count(column.texts, "") == table.rows;
+  });
   if (table.columns.size() < 3) {
     throw InputError(
         fmt::format("{} needs columns X, Y and Z: ITRF positions in metres", path.string()));
   }
   std::vector<radio::Antenna> antennas;
-  for (Index row = is_data(0) ? 0 : 1; row < table.rows; ++row) {
+  const bool has_header =
+      std::ranges::all_of(std::span(table.columns).first(3),
+                          [](const TableColumn& column) { return std::isnan(column.numbers[0]); });
+  for (Index row = has_header ? 1 : 0; row < table.rows; ++row) {
     radio::Antenna antenna = {fmt::format("A{:02}", antennas.size())};
     for (int i = 0; i < 3; ++i) {
       antenna.position[i] = table.columns[i].numbers[row];

@@ -234,12 +234,14 @@ def test_faulty_source_lists(tmp_path, old, new, message):
 
 
 def test_faulty_options(program):
+    Path("gap.txt").write_text("n/a 2006797 -3239112\n5109256 2006813 -3239082\n")
     Path("local.txt").write_text("0 0 0\n10 5 0\n")
     fits.writeto("beam.fits", np.ones((4, 4)), fits.Header({"BUNIT": "Jy/beam"}))
     for options, message in [
         ("", "give --sky"),
         ("--sky beam.fits", "Jy/pixel"),
         ("--point-source 1 --layout local.txt", "ITRF"),
+        ("--point-source 1 --layout gap.txt", "line 1"),
         ("--point-source 1 --noise -1", "--noise"),
         ("--point-source 1 --correlations XX,LL", "--correlations"),
         ("--point-source 1 --frequency 1.4ghz", "GHz"),
