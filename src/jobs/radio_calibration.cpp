@@ -76,11 +76,14 @@ Json summary_of(const radio::Calibration& result) {
   std::vector<Index> solved(gains.antennas.size());
   for (Index i = 0; i < std::ssize(gains.values); ++i)
     solved[i % per_cell / per_antenna] += std::isnan(gains.values[i].real()) ? 0 : 1;
+  // Tables list absent antennas without a name.
   std::vector<std::string> unsolved;
   for (std::size_t p = 0; p < solved.size(); ++p) {
-    if (solved[p] == 0) unsolved.push_back(gains.antennas[p].name);
+    if (solved[p] == 0 && !gains.antennas[p].name.empty())
+      unsolved.push_back(gains.antennas[p].name);
   }
-  const auto possible = gains.values.size() / solved.size() * (solved.size() - unsolved.size());
+  const auto possible =
+      gains.values.size() / solved.size() * (solved.size() - std::ranges::count(solved, 0));
   Json summary = {{"shape", gains.shape()},
                   {"reference", gains.antennas[result.reference].name},
                   {"chi2_before", result.chi2_before},

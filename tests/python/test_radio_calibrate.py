@@ -214,6 +214,13 @@ def test_intervals_cross_neither_windows_nor_scans():
     assert np.allclose(result.corrected.values, [1, 0, 0, 1], atol=1e-3)
 
 
+def test_baselines_of_one_integration_may_differ_in_time():
+    data, _, _ = problem()
+    late = touching(data, 3) & np.isin(data.times, np.unique(data.times)[[0, 2, 5]])
+    found = radio.calibrate(replace(data, times=data.times + 9 * late), POINT).gains
+    assert_allclose(found.values, radio.calibrate(data, POINT).gains.values)
+
+
 @pytest.mark.parametrize("method", ["gauss-newton", "mgvi"])
 def test_robust_weights_see_past_interference(method):
     data = observe(

@@ -24,6 +24,42 @@ void spread(const Complex* from, Index step, Index count, float sign, Lanes* to,
   }
 }
 
+/// Never empty.
+std::vector<double> sorted_gaps(const std::vector<Gains::Span>& spans) {
+  std::vector<double> gaps;
+  for (std::size_t i = 1; i < spans.size(); ++i) gaps.push_back(spans[i][0] - spans[i - 1][1]);
+  std::ranges::sort(gaps);
+  return gaps.empty() ? std::vector<double>{1} : gaps;
+}
+
+/// The first and last time of each. Rounding, and averaging around flags, give the baselines of one
+/// integration different times. So close times are joined while they have too few rows to be two.
+std::vector<Gains::Span> integrations_of(const Observation& observation) {
+  std::map<double, Index> rows;
+  for (const Window& window : observation.windows) {
+    for (std::size_t i = 0; i < window.times.size(); ++i)
+      rows[window.times[i]] += window.row_counts[i];
+  }
+  std::vector<Gains::Span> times, integrations;
+  Index most = 0, held = 0;
+  for (const auto& [time, count] : rows) {
+    times.push_back({time, time});
+    most = std::max(most, count);
+  }
+  const std::vector<double> gaps = sorted_gaps(times);
+  const double close = gaps[3 * gaps.size() / 4] / 4, rounding = 0.005;
+  for (const auto& [time, count] : rows) {
+    const double since = integrations.empty() ? HUGE_VAL : time - integrations.back()[0];
+    if (since > rounding && (since > close || held + count > most)) {
+      integrations.push_back({time, time});
+      held = 0;
+    }
+    integrations.back()[1] = time;
+    held += count;
+  }
+  return integrations;
+}
+
 }  // namespace
 
 /// Adds rows to the intervals that are open, in float64, and closes each after its last row.
@@ -125,30 +161,21 @@ Intervals::Intervals(const Observation& observation, const Model& model,
 }
 
 void Intervals::divide_times(Index length) {
-  std::vector<double> times, steps;
-  for (const Window& window : observation_.windows)
-    times.insert(times.end(), window.times.begin(), window.times.end());
-  std::ranges::sort(times);
-  // Files round the times of one integration in different ways.
-  constexpr double jitter = 0.005;
-  for (std::size_t i = 1; i < times.size(); ++i) {
-    if (times[i] - times[i - 1] > jitter) steps.push_back(times[i] - times[i - 1]);
-  }
-  std::ranges::sort(steps);
-  const double step = steps.empty() ? 1 : steps[(steps.size() - 1) / 2];
+  const std::vector<Gains::Span> integrations = integrations_of(observation_);
+  const std::vector<double> gaps = sorted_gaps(integrations);
   std::vector<Gains::Span>& spans = axes_.time_spans;
-  Index members = 0;
-  for (const double time : times) {
-    const double gap = spans.empty() ? HUGE_VAL : time - spans.back()[1];
-    if (gap > jitter) ++members;
+  for (Index members = 0; const Gains::Span& next : integrations) {
     // An interval of a given length does not reach across a break between scans.
-    if (spans.empty() || (length > 0 && (members > length || gap > 5 * step))) {
-      spans.push_back({time, time});
-      members = 1;
+    const bool is_break =
+        spans.empty() || next[0] - spans.back()[1] > 5 * gaps[(gaps.size() - 1) / 2];
+    if (spans.empty() || (length > 0 && (members == length || is_break))) {
+      spans.push_back(next);
+      members = 0;
     }
-    spans.back()[1] = time;
+    spans.back()[1] = next[1];
+    ++members;
   }
-  const double margin = 0.45 * (steps.empty() ? 1 : steps[0]);
+  const double margin = 0.45 * gaps[0];
   for (Gains::Span& span : spans) {
     axes_.times.push_back((span[0] + span[1]) / 2);
     span = {span[0] - margin, span[1] + margin};
