@@ -38,7 +38,7 @@ def peer(*command: object) -> str:
         shutil.copy(wanted, stamp)
     DATA.mkdir(exist_ok=True)
     words = [str(PEERS / "bin" / str(command[0])), *map(str, command[1:])]
-    environment = {**os.environ, "PYTHONPATH": ""}
+    environment = {**os.environ, "PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""}
     done = subprocess.run(words, cwd=DATA, env=environment, capture_output=True, text=True)
     if done.returncode != 0:
         sys.exit(done.stdout + done.stderr)
@@ -103,10 +103,11 @@ class Case:
         columns = "PEER_DATA,PEER_WEIGHT" if self.directions == 1 else "PEER_DATA"
         if residual:
             products, columns = "residual", "PEER_DATA"
+        # Pinning a direction that does not exist leaves all of them free.
         options = f"""input_model.recipe={":".join(self.columns)} input_ms.time_chunk=31
             solver.iter_recipe=[{iterations}] G.time_interval=1 G.freq_interval=0
             G.type={"complex" if self.kind == "full" else "diag_complex"}
-            G.direction_dependent={self.directions > 1}
+            G.direction_dependent={self.directions > 1} G.pinned_directions=[{self.directions}]
             output.products=[{products}] output.columns=[{columns}]"""
         quartical(self.path, *options.split(), threads=threads)
 
@@ -206,19 +207,20 @@ def agreement() -> Iterator[Result]:
     with tarfile.open(Path(os.environ["SKERRY_TEST_DATA"], "radio", name + ".tar.gz")) as archive:
         archive.extractall(DATA, filter="data")
     path = DATA / name
-    radio.predict(path, point_source=1, output_column="POINT")
+    # QuartiCal needs a model on the scale of the data.
+    radio.predict(path, point_source=0.002, output_column="POINT")
     ours = radio.calibrate(path, model_column="POINT", interval="all,8", output=DATA / "vla")
     options = """input_model.recipe=POINT G.type=diag_complex G.time_interval=0 G.freq_interval=8
         solver.iter_recipe=[200] output.gain_directory=vla.qc
         input_ms.group_by=[DATA_DESC_ID,FIELD_ID]"""
     quartical(path, *options.split())
     script = """if True:
-        import numpy, xarray
+        import numpy, zarr
         from losoto.h5parm import h5parm
         with h5parm("vla/gains.h5") as file:
             get = lambda name: file.getSolset("sol000").getSoltab(name).getValues(False)
             ours = get("amplitude000") * numpy.exp(1j * get("phase000"))
-        numpy.save("both.npy", [ours, xarray.open_zarr("vla.qc/G/G_0").gains.values[..., [0, -1]]])
+        numpy.save("both.npy", [ours, zarr.open("vla.qc/G/G_0/gains")[:][..., [0, -1]]])
     """
     peer("python", "-c", script)
     read, theirs = np.load(DATA / "both.npy")

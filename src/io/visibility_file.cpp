@@ -101,7 +101,7 @@ void RowFile::select_field(const std::map<Index, std::string>& fields, const std
   observation_.object = fields.at(field_);
 }
 
-void RowFile::select_windows(std::vector<Candidate> candidates,
+void RowFile::select_windows(std::vector<Candidate>&& candidates,
                              const VisibilitySelection& selection) {
   const NumberList windows("--windows", selection.windows);
   const NumberList channels("--channels", selection.channels);

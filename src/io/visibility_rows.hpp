@@ -54,7 +54,7 @@ class RowFile : public VisibilityFile {
   explicit RowFile(const Path& path) : name_(path.string()) {}
   /// Chooses among the fields that have rows, given by number with their names.
   void select_field(const std::map<Index, std::string>& fields, const std::string& wanted);
-  void select_windows(std::vector<Candidate> candidates, const VisibilitySelection& selection);
+  void select_windows(std::vector<Candidate>&& candidates, const VisibilitySelection& selection);
   /// Fills a chunk whose window, first row and sizes are set.
   virtual void read_rows(const casa::Runs& runs, radio::Chunk& chunk) = 0;
 

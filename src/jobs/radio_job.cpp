@@ -280,7 +280,7 @@ void add_gains(const radio::Gains& gains, Report& report) {
   const auto add = [&](const char* name, const auto& values) {
     if (values.empty()) return;
     Shape shape = gains.shape();
-    shape.push_back(sizeof values[0] / sizeof(float));
+    shape.push_back(std::is_same_v<decltype(values[0]), const float&> ? 1 : 2);
     const auto copy = std::make_shared<std::decay_t<decltype(values)>>(values);
     report.arrays[name] = Array(shape, DType::float32, copy->data(), copy);
   };

@@ -149,6 +149,7 @@ class BatchSolver {
     const Index size = layout_.baselines() * layout_.per_baseline();
     batch_.sums.resize(size);
     batch_.used.assign(layout_.baselines(), 0);
+    const auto blocks = static_cast<double>(layout_.baselines() * layout_.hands);
     std::vector<Lanes> factors(count);
     std::array<const float*, lanes> from;
     for (Index lane = 0; lane < lanes; ++lane) {
@@ -165,8 +166,8 @@ class BatchSolver {
       }
       data_[lane] = data;
       counts_[lane] = used;
-      model = model > 0 ? model / static_cast<double>(size / count) : 1;
-      data = data > 0 && !batch_.phase_only ? data / static_cast<double>(size / count) : model;
+      model = model > 0 ? model / blocks : 1;
+      data = data > 0 && !batch_.phase_only ? data / blocks : model;
       data_scales_[lane] = data;
       gain_scales_[lane] = static_cast<float>(std::pow(data / model, 0.25));
       for (Index i = 0; i < count; ++i) {
