@@ -185,7 +185,7 @@ def mgvi() -> Iterator[Result]:
     wanted = accuracy(drawn[..., 0, :])
     constant = radio.calibrate(data, interval="all,all", **common).gains.values[0, 0, :, 0]
     solver = NiftyGains(data, scales, constant)
-    for steps in (10, 20, 40, 80, 160, 320):
+    for steps in (80, 160, 320):
         reached = accuracy(solver.sample(samples, steps, 1)) / wanted
         if (abs(reached - 1) < 0.05).all():
             break
@@ -207,7 +207,10 @@ def agreement() -> Iterator[Result]:
     with tarfile.open(Path(os.environ["SKERRY_TEST_DATA"], "radio", name + ".tar.gz")) as archive:
         archive.extractall(DATA, filter="data")
     path = DATA / name
-    # QuartiCal needs a model on the scale of the data.
+    # QuartiCal needs a model on the scale of the data, and the dead antennas flagged.
+    with tables.table(str(path), readonly=False, ack=False) as table:
+        ends = [table.getcol("ANTENNA1"), table.getcol("ANTENNA2")]
+        table.putcol("FLAG", table.getcol("FLAG") | np.isin(ends, [6, 11]).any(0)[:, None, None])
     radio.predict(path, point_source=0.002, output_column="POINT")
     ours = radio.calibrate(path, model_column="POINT", interval="all,8", output=DATA / "vla")
     options = """input_model.recipe=POINT G.type=diag_complex G.time_interval=0 G.freq_interval=8
@@ -220,7 +223,9 @@ def agreement() -> Iterator[Result]:
         with h5parm("vla/gains.h5") as file:
             get = lambda name: file.getSolset("sol000").getSoltab(name).getValues(False)
             ours = get("amplitude000") * numpy.exp(1j * get("phase000"))
-        numpy.save("both.npy", [ours, zarr.open("vla.qc/G/G_0/gains")[:][..., [0, -1]]])
+        theirs = zarr.open("vla.qc/G/G_0/gains")[:][..., [0, -1]]
+        theirs[zarr.open("vla.qc/G/G_0/gain_flags")[:] != 0] = numpy.nan
+        numpy.save("both.npy", [ours, theirs])
     """
     peer("python", "-c", script)
     read, theirs = np.load(DATA / "both.npy")
@@ -229,7 +234,7 @@ def agreement() -> Iterator[Result]:
     theirs *= np.exp(-1j * np.angle(theirs[:, :, reference : reference + 1]))
     assert ours.gains.amplitude_errors is not None
     sigmas = np.nanmax(abs(theirs - read) / ours.gains.amplitude_errors)
-    detail = f"gains differ by at most {np.nanmax(abs(theirs / read - 1)):.1e} of their size"
+    detail = f"{np.isfinite(theirs * read).sum()} of our {np.isfinite(read).sum()} gains compared"
     yield Result("VLA gains, difference in sigmas", "QuartiCal", float(sigmas), 0.1, detail, True)
 
 
