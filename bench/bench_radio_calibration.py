@@ -207,10 +207,9 @@ def agreement() -> Iterator[Result]:
     with tarfile.open(Path(os.environ["SKERRY_TEST_DATA"], "radio", name + ".tar.gz")) as archive:
         archive.extractall(DATA, filter="data")
     path = DATA / name
-    # QuartiCal needs a model on the scale of the data, and the dead antennas flagged.
+    # QuartiCal stalls unless the model and the weights are near their true scales.
     with tables.table(str(path), readonly=False, ack=False) as table:
-        ends = [table.getcol("ANTENNA1"), table.getcol("ANTENNA2")]
-        table.putcol("FLAG", table.getcol("FLAG") | np.isin(ends, [6, 11]).any(0)[:, None, None])
+        table.putcol("WEIGHT_SPECTRUM", 2e5 * table.getcol("WEIGHT_SPECTRUM"))
     radio.predict(path, point_source=0.002, output_column="POINT")
     ours = radio.calibrate(path, model_column="POINT", interval="all,8", output=DATA / "vla")
     options = """input_model.recipe=POINT G.type=diag_complex G.time_interval=0 G.freq_interval=8

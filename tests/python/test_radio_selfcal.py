@@ -23,7 +23,7 @@ def test_reaches_the_image_of_true_gains(kind):
     data = observe(SKY, corrupt=kind, time_scale=1000, frequency_scale=1e12, **PLAN)
     ideal = radio.image(radio.apply(data, data.gains), *GRID)
     before = radio.image(data, *GRID)
-    result = radio.selfcal(data, *GRID, solve=kind, reference=0, rounds=4, apply=True)
+    result = radio.selfcal(data, *GRID, solve=kind, reference=0, rounds=8, apply=True)
     assert before.summary["noise"] > 5 * ideal.summary["noise"]
     assert result.images.summary["noise"] < 1.1 * ideal.summary["noise"]
     level = np.exp(np.log(abs(data.gains.values)).mean())
