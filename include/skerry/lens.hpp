@@ -23,6 +23,8 @@ struct MapOptions {
   /// Whether to make `kappa_b` and the Kaiser-Squires maps too.
   bool null_tests = true;
   field::Precision precision = field::Precision::automatic;
+  /// Draws samples too, in the same precision, which saves `sample` its set-up.
+  std::optional<field::SampleOptions> sampling = {};
 };
 
 struct Maps {
@@ -35,6 +37,8 @@ struct Maps {
   Array ks_b = {};
   Index iterations = 0;
   field::Precision precision = field::Precision::automatic;
+  /// With `sampling`.
+  field::Posterior posterior = {};
 };
 
 /// The model's prior is kappa's. It may have no mean, which shear does not measure.

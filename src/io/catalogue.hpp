@@ -17,13 +17,17 @@ class CatalogueFile {
   virtual ~CatalogueFile() = default;
 
   const std::vector<std::string>& names() const { return names_; }
-  /// Calls `visit` with successive parts of those columns. A blank cell is NaN.
+  /// Calls `visit` with successive parts of those columns. A blank cell is NaN, and a column
+  /// with a stated unit of angle comes in degrees.
   virtual void read(std::span<const std::size_t> columns,
                     const std::function<void(const Columns&)>& visit) = 0;
 
  protected:
   std::vector<std::string> names_;  // NOLINT(readability-identifier-naming)
 };
+
+/// The degrees in a unit of RA or Dec, such as "rad" or "[deg]". 0 if it is none.
+double degrees_in(std::string_view unit);
 
 std::unique_ptr<CatalogueFile> open_fits_catalogue(const Path& path);
 

@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <cmath>
-#include <numbers>
 
 #include "io/catalogue.hpp"
 #include "io/fits_file.hpp"
@@ -67,7 +66,8 @@ class FitsCatalogue final : public CatalogueFile {
       throw InputError(fmt::format("the column {} of {} does not hold one number in each row",
                                    names_[column - 1], path_.string()));
     }
-    return text_of("TUNIT", column).starts_with("rad") ? 180 / std::numbers::pi : 1;
+    const double degrees = degrees_in(text_of("TUNIT", column));
+    return degrees > 0 ? degrees : 1;
   }
 
   Path path_;

@@ -32,7 +32,16 @@ std::vector<std::size_t> find_columns(const std::vector<std::string>& names,
       return std::ranges::count(choices, io::lower_case(name)) > 0;
     };
     const auto count = std::ranges::count_if(names, matches);
-    if (count == 0 && asked.empty() && columns.size() == 4) break;
+    if (count == 0 && asked.empty() && columns.size() == 4) {
+      for (const std::string& name : names) {
+        if (io::lower_case(name).find("weight") == std::string::npos) continue;
+        throw InputError(fmt::format(
+            "the catalogue's column {} may hold weights. Give --columns RA,DEC,E1,E2[,WEIGHT], "
+            "with it or without",
+            name));
+      }
+      break;
+    }
     if (count != 1) {
       throw InputError(fmt::format(
           "the catalogue has {} column named {}. Choose with --columns RA,DEC,E1,E2[,WEIGHT] from: "
@@ -40,6 +49,8 @@ std::vector<std::size_t> find_columns(const std::vector<std::string>& names,
           count == 0 ? "no" : "more than one", fmt::join(choices, " or "), fmt::join(names, ", ")));
     }
     columns.push_back(std::ranges::find_if(names, matches) - names.begin());
+    if (std::ranges::count(columns, columns.back()) > 1)
+      throw InputError(fmt::format("--columns has {} twice", names[columns.back()]));
   }
   return columns;
 }
@@ -196,18 +207,18 @@ Report lens_map(const FieldRequest& request, const Execution& execution) {
     posterior = inferred.field;
     model.spectrum = median_spectrum(inferred);
   }
-  const lens::Maps maps =
-      lens::map(shear, model,
-                {request.tolerance, request.max_iterations, request.messenger_steps,
-                 request.null_tests, options.precision},
-                execution);
+  const lens::Maps maps = lens::map(
+      shear, model,
+      {request.tolerance, request.max_iterations, request.messenger_steps, request.null_tests,
+       options.precision, samples && !infers ? std::optional(options) : std::nullopt},
+      execution);
   report.summary["precision"] = name_of(maps.precision);
   report.summary["filter_iterations"] = maps.iterations;
   report.arrays["kappa_e"] = maps.kappa_e;
   if (request.null_tests)
     report.arrays.insert({{"kappa_b", maps.kappa_b}, {"ks_e", maps.ks_e}, {"ks_b", maps.ks_b}});
   if (samples) {
-    if (!infers) posterior = lens::sample(shear, model, options, execution);
+    if (!infers) posterior = maps.posterior;
     add_results(posterior, report.summary);
     report.arrays["variance"] = posterior.variance;
     report.arrays["snr"] = map_pixels(

@@ -145,13 +145,55 @@ def test_every_form_of_a_catalogue_gives_one_map(tmp_path):
     table.write(tmp_path / "a.txt", format="ascii.commented_header")
     text = (tmp_path / "a.csv").read_text().replace(",", ";").replace(".", ",")
     (tmp_path / "b.csv").write_text("\ufeffMy survey\n\n" + text, newline="\r\n")
-    for name in ("a.fits", "a.csv", "a.txt", "b.csv"):
+    names, rows = (tmp_path / "a.csv").read_text().split("\n", 1)
+    (tmp_path / "c.csv").write_text(f"{names}\n{rows}".replace("-", "\u2212"), newline="\r")
+    (tmp_path / "d.csv").write_text(f"{names}\ndeg,[deg],,,,\n--,--,--,--,--,--\n{rows}")
+    for name in ("a.fits", "a.csv", "a.txt", "b.csv", "c.csv", "d.csv"):
         assert np.array_equal(
             lens.map(catalogue=tmp_path / name, **model).kappa_e, expected.kappa_e
         )
     assert expected.summary["galaxies"] == np.count_nonzero(table["weight"])
     with pytest.raises(skerry.InputError, match="no column named alpha"):
         lens.map(catalogue=tmp_path / "a.csv", columns=["alpha", "Dec", "e1", "e2"], **model)
+    with pytest.raises(skerry.InputError, match="e1 twice"):
+        lens.map(catalogue=tmp_path / "a.csv", columns=["RA", "Dec", "e1", "e1"], **model)
+    (tmp_path / "e.csv").write_text(f"{names.replace('weight', 'shape_weight')}\n{rows}")
+    with pytest.raises(skerry.InputError, match="shape_weight may hold weights"):
+        lens.map(catalogue=tmp_path / "e.csv", **model)
+
+
+def test_a_catalogues_units_are_obeyed(tmp_path):
+    table, _ = cluster_catalogue(40, 50, 5000)
+    model = {"spectrum": SKY_PRIOR, "samples": 0}
+    expected = lens.map(catalogue=np.column_stack(list(table.columns.values())), **model).kappa_e
+    rows = np.column_stack([table["RA"] / 15, np.radians(table["Dec"]), table["e1"], table["e2"]])
+    np.savetxt(tmp_path / "a.txt", rows, header="ra dec e1 e2\nh rad - -")
+    Table(rows, names=table.colnames, units=["h", "rad", "", ""]).write(tmp_path / "a.fits")
+    for name in ("a.txt", "a.fits"):
+        assert relative_error(lens.map(catalogue=tmp_path / name, **model).kappa_e, expected) < 1e-4
+    np.savetxt(tmp_path / "b.txt", rows, header="ra dec e1 e2\nrad rad")
+    with pytest.raises(skerry.InputError, match="2 units for 4 columns"):
+        lens.map(catalogue=tmp_path / "b.txt", **model)
+
+
+@pytest.mark.parametrize("strength", [0.01, 1, 100])
+@pytest.mark.parametrize("shape", [(96, 130), (201, 105)])
+def test_a_grid_with_a_coarse_level_meets_its_tolerance(shape, strength):
+    rng = np.random.default_rng(4)
+    d1, d2, k = shear_kernels(shape)
+    power = strength * np.maximum(k, 0.02) ** -2
+    mask = gaussian_filter(rng.normal(size=shape), 8) > 0
+    noise = rng.uniform(0.3, 3, shape)
+    shear = rng.normal(size=(2, *shape)) * np.sqrt(noise)
+    shear += shear_of(np.fft.ifft2(np.fft.fft2(rng.normal(size=shape)) * np.sqrt(power)).real)
+    model = {"noise_var": noise, "mask": mask, "power_map": power, "samples": 0}
+    answer = lens.map(*shear, tolerance=1e-11, **model).kappa_e
+    misfit = np.fft.fft2(mask / noise * (shear - shear_of(answer)))
+    stationary = np.fft.ifft2(power * (d1 * misfit[0] + d2 * misfit[1])).real
+    assert relative_error(stationary, answer) < 1e-6
+    for tolerance in (1e-2, 1e-4, 1e-6):
+        result = lens.map(*shear, tolerance=tolerance, **model).kappa_e
+        assert relative_error(result, answer) < tolerance
 
 
 IMAGE = np.ones((6, 6))

@@ -5,7 +5,7 @@
 #include <numbers>
 
 #include "field/independent_draws.hpp"
-#include "field/modal/solver.hpp"
+#include "field/modal/coarse.hpp"
 #include "field/prior.hpp"
 
 namespace skerry::lens {
@@ -62,7 +62,10 @@ template <class T>
 struct Lens {
   Lens(Problem& problem, bool messenger, Team& team)
       : system(problem.channels, problem.grid, problem.dtype, team), factors(system) {
-    const ModeValues& modes = problem.modes.value();
+    factor(problem.modes.value(), messenger, team);
+  }
+
+  void factor(const ModeValues& modes, bool messenger, Team& team) {
     const double scale = 1 / std::pow(system.maps[0].units.unit, 2);
     const double weight = messenger ? 1 : system.maps[0].mean_weight;
     T* mixing = factors.mixing[0].data();
@@ -83,32 +86,60 @@ struct Lens {
     }
     // Shear says nothing of the zero mode, so its width must not loosen the tolerance.
     variances[0] = 0;
-    problem.modes.reset();
+    if (!messenger) coarse = field::CoarseProblem<T>::create(system, factors);
   }
 
-  /// (g1, g2) becomes (g2, -g1).
-  void turn_data() {
+  /// (g1, g2) becomes (g2, -g1), or the reverse.
+  void turn_data(bool back) {
     std::swap(system.images[0].data, system.images[1].data);
-    const Buffer<Pack<T>>& second = system.images[1].data;
-    field::ModalKernels<T>::get().multiply(second.data(), nullptr, -1, false, second.size(),
-                                           second.data());
+    const Buffer<Pack<T>>& negated = system.images[back ? 0 : 1].data;
+    field::ModalKernels<T>::get().multiply(negated.data(), nullptr, -1, false, negated.size(),
+                                           negated.data());
   }
 
   field::ModalSystem<T> system;
   field::ModalFactors<T> factors;
+  std::unique_ptr<field::CoarseProblem<T>> coarse;
 };
+
+template <class T>
+field::Posterior sample_in(Problem& problem, std::shared_ptr<Lens<T>> lens,
+                           const field::SampleOptions& options, const Execution& execution,
+                           Team& team) {
+  if (!lens) lens = std::make_shared<Lens<T>>(problem, false, team);
+  problem.modes.reset();
+  const field::OutputUnits units = lens->system.maps[0].units;
+  auto factory = [&options, lens = std::move(lens)](Team& own, std::function<void(double)> poll) {
+    const auto solver = std::make_shared<ModalSolver<T>>(
+        lens->system, lens->factors, false,
+        field::SolveLimits{options.tolerance, options.max_iterations, std::move(poll)}, own,
+        lens->coarse.get());
+    const auto image = std::make_shared<Grid<T>>(lens->system.window);
+    const auto draw = [solver, image](const StreamKey& key) {
+      const Index iterations = solver->solve(&key);
+      solver->signal(0, *image);
+      return iterations;
+    };
+    return field::Drawer<T>{draw, image.get()};
+  };
+  field::Posterior posterior = field::sample_independently<T>(
+      std::move(factory), problem.power.window(), units, options, execution, team);
+  posterior.precision = problem.precision;
+  posterior.boundary = problem.power.boundary();
+  return posterior;
+}
 
 template <class T>
 Maps map_in(Problem& problem, const MapOptions& options, const Execution& execution, Team& team) {
   const bool messenger = options.messenger_steps.has_value();
-  Lens<T> lens(problem, messenger, team);
-  const field::OutputUnits& units = lens.system.maps[0].units;
+  auto lens = std::make_shared<Lens<T>>(problem, messenger, team);
+  const field::OutputUnits& units = lens->system.maps[0].units;
   const field::SolveLimits limits = {options.tolerance, options.max_iterations,
                                      [&](double share) { execution.progress("filtering", share); }};
-  const Grid<T> image(lens.system.window);
+  const Grid<T> image(lens->system.window);
   Maps maps = {.kappa_e = {}, .precision = problem.precision};
   const auto filter = [&](Array& kappa, Array& kaiser_squires) {
-    ModalSolver<T> solver(lens.system, lens.factors, messenger, limits, team);
+    ModalSolver<T> solver(lens->system, lens->factors, messenger, limits, team, lens->coarse.get());
     const Index steps = messenger ? *options.messenger_steps : solver.solve(nullptr);
     for (Index step = 0; messenger && step < steps; ++step) {
       limits.progress(static_cast<double>(step) / static_cast<double>(steps));
@@ -125,31 +156,24 @@ Maps map_in(Problem& problem, const MapOptions& options, const Execution& execut
   };
   maps.iterations = filter(maps.kappa_e, maps.ks_e);
   if (options.null_tests) {
-    lens.turn_data();
+    lens->turn_data(false);
     filter(maps.kappa_b, maps.ks_b);
+    lens->turn_data(true);
+  }
+  if (options.sampling) {
+    if (messenger) lens->factor(problem.modes.value(), false, team);
+    maps.posterior = sample_in<T>(problem, std::move(lens), *options.sampling, execution, team);
   }
   return maps;
 }
 
-template <class T>
-field::Posterior sample_in(Problem& problem, const field::SampleOptions& options,
-                           const Execution& execution, Team& team) {
-  auto lens = std::make_shared<Lens<T>>(problem, false, team);
-  const field::OutputUnits units = lens->system.maps[0].units;
-  auto factory = [&options, lens = std::move(lens)](Team& own, std::function<void(double)> poll) {
-    const auto solver = std::make_shared<ModalSolver<T>>(
-        lens->system, lens->factors, false,
-        field::SolveLimits{options.tolerance, options.max_iterations, std::move(poll)}, own);
-    const auto image = std::make_shared<Grid<T>>(lens->system.window);
-    const auto draw = [solver, image](const StreamKey& key) {
-      const Index iterations = solver->solve(&key);
-      solver->signal(0, *image);
-      return iterations;
-    };
-    return field::Drawer<T>{draw, image.get()};
-  };
-  return field::sample_independently<T>(std::move(factory), problem.power.window(), units, options,
-                                        execution, team);
+/// Checks the options, and returns the solvers that they need.
+int solvers_for(const Shear& shear, const field::SampleOptions& options, const Execution& execution,
+                const Team& team) {
+  if (options.method != field::SampleMethod::exact)
+    throw InputError("lensing has exact draws only");
+  field::check_sampling(options, false, execution);
+  return field::drawer_count(field::extents_of(shear.g1.shape()), options.samples, team);
 }
 
 }  // namespace
@@ -158,8 +182,12 @@ Maps map(const Shear& shear, const field::Model& model, const MapOptions& option
          const Execution& execution) {
   field::check_solver(options.tolerance, options.max_iterations);
   field::require_range("--messenger-steps", options.messenger_steps, 1, field::most_steps);
-  Team team(field::useful_threads(execution, static_cast<double>(shear.g1.size())));
-  Problem problem(shear, model, options.precision, options.tolerance, 1, team);
+  const auto& sampling = options.sampling;
+  Team team(sampling ? execution.threads
+                     : field::useful_threads(execution, static_cast<double>(shear.g1.size())));
+  Problem problem(shear, model, options.precision,
+                  std::min(options.tolerance, sampling ? sampling->tolerance : 1),
+                  sampling ? solvers_for(shear, *sampling, execution, team) : 1, team);
   return (problem.precision == Precision::float32
               ? map_in<float>
               : map_in<double>)(problem, options, execution, team);
@@ -167,19 +195,12 @@ Maps map(const Shear& shear, const field::Model& model, const MapOptions& option
 
 field::Posterior sample(const Shear& shear, const field::Model& model,
                         const field::SampleOptions& options, const Execution& execution) {
-  if (options.method != field::SampleMethod::exact)
-    throw InputError("lensing has exact draws only");
-  field::check_sampling(options, false, execution);
   Team team(execution.threads);
   Problem problem(shear, model, options.precision, options.tolerance,
-                  field::drawer_count(field::extents_of(shear.g1.shape()), options.samples, team),
-                  team);
-  field::Posterior posterior = (problem.precision == Precision::float32
-                                    ? sample_in<float>
-                                    : sample_in<double>)(problem, options, execution, team);
-  posterior.precision = problem.precision;
-  posterior.boundary = problem.power.boundary();
-  return posterior;
+                  solvers_for(shear, options, execution, team), team);
+  return problem.precision == Precision::float32
+             ? sample_in<float>(problem, nullptr, options, execution, team)
+             : sample_in<double>(problem, nullptr, options, execution, team);
 }
 
 }  // namespace skerry::lens

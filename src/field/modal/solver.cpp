@@ -1,6 +1,7 @@
 #include "field/modal/solver.hpp"
 
 #include "field/kernels/messenger.hpp"
+#include "field/modal/coarse.hpp"
 #include "field/purposes.hpp"
 
 namespace skerry::field {
@@ -17,7 +18,8 @@ ModalFactors<T>::ModalFactors(const ModalSystem<T>& system) {
 
 template <class T>
 ModalSolver<T>::ModalSolver(const ModalSystem<T>& system, const ModalFactors<T>& factors,
-                            bool whole_grid, SolveLimits limits, Team& team)
+                            bool whole_grid, SolveLimits limits, Team& team,
+                            const CoarseProblem<T>* coarse)
     : system_(system),
       factors_(factors),
       limits_(std::move(limits)),
@@ -29,7 +31,11 @@ ModalSolver<T>::ModalSolver(const ModalSystem<T>& system, const ModalFactors<T>&
       residual_(work_.blank_modes()),
       direction_(work_.blank_modes()) {
   while (std::ssize(product_) < team.size()) product_.emplace_back(maps_ * length_);
+  if (coarse) coarse_ = std::make_unique<CoarseCorrection<T>>(*coarse, team);
 }
+
+template <class T>
+ModalSolver<T>::~ModalSolver() = default;
 
 template <class T>
 ModalLine<T> ModalSolver<T>::line_of(Index map, Index group) const {
@@ -114,8 +120,25 @@ Index ModalSolver<T>::solve(const StreamKey* key) {
 }
 
 template <class T>
+const Buffer<Pack<T>>& ModalSolver<T>::solve_roughly(
+    const std::function<void(const Buffer<Pack<T>>&)>& fill) {
+  for (const Modes<T>* modes : {&solution_, &residual_})
+    std::fill_n(modes->front().data(), modes->front().size(), Pack<T>{});
+  fill(residual_[0]);
+  sums_ = team_.sum(system_.plan.groups(), [&](Index group, int) {
+    const ModalLine<T> line = line_of(0, group);
+    return kernels_.step(line, line.residual, 0);
+  });
+  largest_residual_ = HUGE_VAL;
+  estimate_.restart();
+  conjugate_gradient(*this, limits_.iterations());
+  return solution_[0];
+}
+
+template <class T>
 bool ModalSolver<T>::converged() {
-  const double absolute = estimate_(std::sqrt(sums_[1]), 1);
+  if (coarse_) corrections_ = coarse_->update(residual_[0]);
+  const double absolute = estimate_(std::sqrt(sums_[1] + std::max(0.0, corrections_[1])), 1);
   error_ = absolute == 0 ? 0 : absolute / std::sqrt(sums_[2]);
   limits_.report(error_);
   return error_ <= limits_.tolerance && (sums_[0] <= largest_residual_ || absolute == 0);
@@ -123,6 +146,11 @@ bool ModalSolver<T>::converged() {
 
 template <class T>
 double ModalSolver<T>::search(double beta) {
+  if (coarse_) {
+    // Polak and Ribière's form keeps the directions conjugate when the preconditioner varies.
+    beta *= 1 - corrections_[2] / precondition();
+    coarse_->apply(residual_[0], true);
+  }
   const Sums prior = team_.sum(system_.plan.groups(), [&](Index group, int worker) {
     double energy = 0;
     for (Index map = 0; map < maps_; ++map) energy += kernels_.turn(line_of(map, group), beta);
@@ -130,6 +158,7 @@ double ModalSolver<T>::search(double beta) {
       work_.scatter(mix(direction_, map, group, worker), map, group, worker);
     return Sums{energy};
   });
+  if (coarse_) coarse_->apply(residual_[0], false);
   return prior[0] +
          work_.through_pixels(true, [&](const auto& image, Pack<T>* strip, Index offset, Index) {
            return kernels_.weigh(strip, &image.weights[offset], system_.plan.layout().rows());

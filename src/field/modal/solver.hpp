@@ -20,6 +20,11 @@ struct ModalFactors {
   std::vector<Buffer<T>> scale;
 };
 
+template <class T>
+struct CoarseProblem;
+template <class T>
+class CoarseCorrection;
+
 /// Solves for the posterior in Fourier space. With s = G z, the normal equations are
 /// (H + Gᵀ Rᵀ W R G) z = Gᵀ Rᵀ W d, whose matrix is the identity if the weights W are uniform.
 template <class T>
@@ -27,10 +32,13 @@ class ModalSolver final : private PreconditionedSystem {
  public:
   /// With `whole_grid`, it can take messenger steps too.
   ModalSolver(const ModalSystem<T>& system, const ModalFactors<T>& factors, bool whole_grid,
-              SolveLimits limits, Team& team);
+              SolveLimits limits, Team& team, const CoarseProblem<T>* coarse = nullptr);
+  ~ModalSolver() override;
 
   /// Finds the filter, or with a key, a posterior draw. Returns the iterations taken.
   Index solve(const StreamKey* key);
+  /// Returns one map's z for the right side that `fill` writes, as far as the limits allow.
+  const Buffer<Pack<T>>& solve_roughly(const std::function<void(const Buffer<Pack<T>>&)>& fill);
 
   /// The pixel half of a messenger step: draws t given s, or without a key, takes its mean.
   /// Returns Rᵀ t. The factors may change before the other half, for which they need w = 1.
@@ -44,7 +52,7 @@ class ModalSolver final : private PreconditionedSystem {
 
  private:
   bool converged() override;
-  double precondition() override { return sums_[0]; }
+  double precondition() override { return sums_[0] + corrections_[0]; }
   double search(double beta) override;
   void step(double alpha) override;
 
@@ -70,6 +78,8 @@ class ModalSolver final : private PreconditionedSystem {
   /// One line of each map, for each worker.
   std::vector<Buffer<Pack<T>>> product_;
   Sums sums_{};
+  std::unique_ptr<CoarseCorrection<T>> coarse_;
+  Sums corrections_{};
   ErrorEstimate estimate_{100};
   double largest_residual_ = 0;
   double error_ = 0;

@@ -21,9 +21,13 @@ void share_holes(const Observations<T>& a, const Observations<T>& b) {
   for (Index row = 0; row < a.noise.extents().rows(); ++row) {
     T* first = a.noise.row(row);
     T* second = b.noise.row(row);
-    for (Index x = 0; x < a.noise.extents().x; ++x) {
-      if (first[x] == 0 || second[x] == 0)
-        first[x] = second[x] = a.data.row(row)[x] = b.data.row(row)[x] = 0;
+    const Index length = a.noise.extents().x;
+    for (T* values : {a.data.row(row), b.data.row(row), first, second}) {
+      for (Index x = 0; x < length; ++x) {
+        const T value = values[x];
+        const T least = first[x] < second[x] ? first[x] : second[x];
+        values[x] = least == 0 ? 0 : value;
+      }
     }
   }
 }

@@ -39,6 +39,9 @@ struct ModalSystem {
   };
 
   ModalSystem(Channels& channels, const Extents& grid, DType results, Team& team);
+  /// The same maps on another grid, with no images yet.
+  ModalSystem(const ModalSystem& like, const Extents& grid)
+      : window(grid), plan(grid), per_map(like.per_map), maps(like.maps) {}
 
   Index line_length() const { return plan.layout().x; }
   Index entries() const { return plan.groups() * line_length() * lanes; }
