@@ -94,6 +94,10 @@ void add_solver(CLI::App& command, FieldRequest& request) {
 void add_data(CLI::App& command, FieldRequest& request) {
   add_source(command, "DATA", request.data, "FILE", "The image: FITS, .npy or text; NaN is missing")
       ->required();
+  command
+      .add_option("--memory-limit", request.memory_limit,
+                  "Beyond it, scratch files in TMPDIR are used (default: the machine's memory)")
+      ->type_name("SIZE");
 }
 
 void add_sampling(CLI::App& command, FieldRequest& request, const std::string& burn_in) {

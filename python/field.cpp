@@ -49,6 +49,7 @@ void bind_fields(nb::module_& module) {
       .def_rw("samples", &FieldRequest::samples)
       .def_rw("chains", &FieldRequest::chains)
       .def_rw("burn_in", &FieldRequest::burn_in)
+      .def_rw("memory_limit", &FieldRequest::memory_limit)
       .def_rw("save_every", &FieldRequest::save_every)
       .def_rw("seed", &FieldRequest::seed)
       .def_rw("bands", &FieldRequest::bands)

@@ -94,6 +94,9 @@ struct FilterOptions {
   /// 10,000 for conjugate gradients and 1,000,000 for the messenger unless given.
   std::optional<Index> max_iterations = {};
   Precision precision = Precision::automatic;
+  /// In bytes; the machine's unless given. A job that would pass it takes a slower way that needs
+  /// less, with scratch files in TMPDIR.
+  std::optional<double> memory_limit = {};
 };
 
 struct Filtered {
@@ -128,6 +131,8 @@ struct SampleOptions {
   Precision precision = Precision::automatic;
   SampleSink* sink = nullptr;
   Checkpoint* checkpoint = nullptr;
+  /// As for the filter.
+  std::optional<double> memory_limit = {};
 };
 
 /// How well the chains mixed in one pixel or mode.

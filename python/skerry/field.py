@@ -121,7 +121,7 @@ def _run(
             values[name] = [_job.as_source(name, value) for value in values[name]]
     if is_pair:
         values["spectrum"] = values["spectrum"].T.copy()
-    for name in ("beam", "pixel_size"):
+    for name in ("beam", "pixel_size", "memory_limit"):
         if values.get(name) is not None:
             values[name] = str(values[name])
     threads, progress = values.pop("threads", None), values.pop("progress", None)
@@ -151,6 +151,7 @@ def filter(
     tolerance: float = _DEFAULT.tolerance,
     max_iterations: int | None = None,
     shape: Sequence[int] | None = None,
+    memory_limit: str | int | None = None,
     **options: Unpack[Options],
 ) -> Floats:
     """Returns the Wiener filter of an image, which is the posterior mean of its signal.
@@ -162,6 +163,7 @@ def filter(
         tolerance: The relative L2 error of the result, less its mean.
         max_iterations: The limit, beyond which `ConvergenceError` is raised.
         shape: The shape to fold flat inputs into.
+        memory_limit: Bytes, or text such as "4G". Beyond it, scratch files in TMPDIR are used.
         options: The prior and the rest of the model; see `Options`.
     """
     _, arrays = _run(
@@ -173,6 +175,7 @@ def filter(
         tolerance=tolerance,
         max_iterations=max_iterations,
         shape=shape,
+        memory_limit=memory_limit,
     )
     return arrays["image"]
 
@@ -190,6 +193,7 @@ def sample(
     max_iterations: int | None = None,
     checkpoint_every: float = _DEFAULT.checkpoint_every,
     shape: Sequence[int] | None = None,
+    memory_limit: str | int | None = None,
     **options: Unpack[Options],
 ) -> Posterior:
     """Samples the posterior of an image's signal.
@@ -207,6 +211,7 @@ def sample(
         max_iterations: The limit for each exact draw.
         checkpoint_every: With `output`, the seconds between checkpoints. The same call resumes.
         shape: The shape to fold flat inputs into.
+        memory_limit: Bytes, or text such as "4G". Beyond it, scratch files in TMPDIR are used.
         options: The prior and the rest of the model; see `Options`.
     """
     summary, arrays = _run(
@@ -223,6 +228,7 @@ def sample(
         max_iterations=max_iterations,
         checkpoint_every=checkpoint_every,
         shape=shape,
+        memory_limit=memory_limit,
     )
     return Posterior(
         mean=arrays["mean"],

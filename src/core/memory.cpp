@@ -1,15 +1,19 @@
 #include "core/memory.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <fstream>
 #include <new>
+#include <system_error>
 
+#include "core/scratch.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry {
@@ -24,7 +28,42 @@ std::size_t mapped_size(std::size_t size) {
   return round_up(static_cast<Index>(size), size < 8 * huge_page ? huge_page : 1 << 16);
 }
 
+thread_local double least_scratch_bytes = HUGE_VAL;
+
+/// Puts an unnamed file behind a mapping. Its room is reserved now, since a full disk would
+/// otherwise end the process at some later write.
+void back_with_file(void* start, std::size_t length) {
+  const char* chosen = std::getenv("TMPDIR");  // NOLINT(concurrency-mt-unsafe)
+  const std::string folder = chosen && *chosen != '\0' ? chosen : "/var/tmp";
+  std::string name = folder + "/skerry-XXXXXX";
+  const int file = mkostemp(name.data(), O_CLOEXEC);
+  int error = errno;
+  if (file >= 0) {
+    unlink(name.c_str());
+    error = posix_fallocate(file, 0, static_cast<off_t>(length));
+    if (error == 0 && mmap(start, length, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, file,
+                           0) == MAP_FAILED) {
+      error = errno;
+    }
+    close(file);
+  }
+  if (error == 0) return;
+  throw InputError(fmt::format(
+      "this job needs {:.1f} GiB more of scratch files, which {} cannot take: {}. Set TMPDIR to a "
+      "folder on a disk with room",
+      static_cast<double>(length) / (1 << 30), folder, std::generic_category().message(error)));
+}
+
 }  // namespace
+
+ScratchScope::ScratchScope(double least_bytes)
+    : outer_(std::exchange(least_scratch_bytes, least_bytes)) {}
+
+ScratchScope::~ScratchScope() { least_scratch_bytes = outer_; }
+
+bool ScratchScope::takes(std::size_t bytes) {
+  return bytes >= smallest_mapping && static_cast<double>(bytes) >= least_scratch_bytes;
+}
 
 double memory_limit() {
   double limit =
@@ -72,8 +111,10 @@ Pages allocate(std::size_t size) {
   char* start = static_cast<char*>(mapping) + lead;
   if (lead > 0) munmap(mapping, lead);
   munmap(start + length, huge_page - lead);
+  Pages pages = {start, {size}};
+  if (ScratchScope::takes(size)) back_with_file(start, length);
   madvise(start, length, MADV_HUGEPAGE);
-  return {start, {size}};
+  return pages;
 }
 
 }  // namespace skerry

@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include "core/scratch.hpp"
+#include "field/compact_solver.hpp"
 #include "field/independent_draws.hpp"
 #include "field/methods.hpp"
 #include "field/wiener_solver.hpp"
@@ -27,17 +29,51 @@ struct DrawSource {
   Simulator<T> simulator;
 };
 
+/// Whether a job that would take `bytes` must use the CompactSolver. Throws if neither fits.
+template <class T>
+bool is_large(const Problem& problem, double bytes, std::optional<double> limit,
+              std::string_view verb, const Execution& execution) {
+  const bool periodic = problem.power.boundary() == Boundary::periodic;
+  // Where there is a choice, some of the machine is left to the inputs and to other programs.
+  if (fits_budget(bytes, limit, periodic ? 0.8 : 1)) return false;
+  require_budget(periodic ? CompactSolver<T>::bytes_of(problem) : bytes, limit,
+                 fmt::format("{} {} pixels", verb, to_string(problem.units.shape)),
+                 periodic ? "" : ". With --boundary periodic it needs far less");
+  execution.note("to fit in memory, this job uses scratch files and a slower solver");
+  return true;
+}
+
+template <class T>
+Posterior sample_compactly(Problem& problem, const SampleOptions& options,
+                           const Execution& execution, Team& team) {
+  auto solver = std::make_shared<CompactSolver<T>>(problem, true, team);
+  const OutputUnits units = solver->units();
+  auto factory = [&options, solver = std::move(solver)](Team&, std::function<void(double)> poll) {
+    const SolveLimits limits = {options.tolerance, options.max_iterations, std::move(poll)};
+    return Drawer<T>{[solver, limits](const StreamKey& key) { return solver->solve(&key, limits); },
+                     &solver->signal()};
+  };
+  // The moments and the maps are passed through once for each draw, so files serve.
+  const ScratchScope on_disk(0);
+  return sample_independently<T>(std::move(factory), problem.power.window(), units, options,
+                                 execution, team, true);
+}
+
 }  // namespace
 
 template <class T>
 Filtered conjugate_gradient_filter(Problem& problem, const FilterOptions& options,
                                    const Execution& execution, Team& team) {
-  require_memory(WienerSystem<T>::bytes_of(problem.power, problem.prior.value().grid(), 1),
-                 fmt::format("filtering {} pixels", to_string(problem.units.shape)));
-  WienerSystem<T> system(problem, team);
-  problem.prior.reset();
   const SolveLimits limits = {options.tolerance, options.max_iterations,
                               [&](double share) { execution.progress("filtering", share); }};
+  const double bytes = WienerSystem<T>::bytes_of(problem.power, problem.prior.value().grid(), 1);
+  if (is_large<T>(problem, bytes, options.memory_limit, "filtering", execution)) {
+    CompactSolver<T> solver(problem, false, team);
+    const Index iterations = solver.solve(nullptr, limits);
+    return {solver.units().image(solver.signal(), team), iterations, solver.error()};
+  }
+  WienerSystem<T> system(problem, team);
+  problem.prior.reset();
   prepare_mean_fit(problem, system, limits, team);
   WienerSolver<T> solver(system, limits, team);
   const Index iterations = solver.filter();
@@ -50,10 +86,11 @@ Posterior exact_sample(Problem& problem, const SampleOptions& options, const Exe
                        Team& team) {
   const Extents image = problem.power.window();
   const int solvers = drawer_count(image, options.samples, team);
-  require_memory(WienerSystem<T>::bytes_of(problem.power, problem.prior.value().grid(), solvers) +
-                     Moments::bytes_of(
-                         static_cast<double>(image.size() * tally_count(image, options.samples))),
-                 fmt::format("sampling {} pixels", to_string(problem.units.shape)));
+  const double bytes =
+      WienerSystem<T>::bytes_of(problem.power, problem.prior.value().grid(), solvers) +
+      Moments::bytes_of(static_cast<double>(image.size() * tally_count(image, options.samples)));
+  if (is_large<T>(problem, bytes, options.memory_limit, "sampling", execution))
+    return sample_compactly<T>(problem, options, execution, team);
   auto source = std::make_shared<DrawSource<T>>(problem, team);
   const SolveLimits limits = {options.tolerance, options.max_iterations,
                               [&](double share) { execution.progress("fitting the mean", share); }};

@@ -18,8 +18,9 @@ Problem prepare(Array data, Model model, const SignalPower& power, Team& team) {
   Problem problem = {power, std::move(survey), Prior(power, grid), std::nullopt};
   const ModeValues& seen = problem.seen_power.emplace(problem.prior->eigenvalues(2));
   problem.pixel_variance = seen.mean(std::identity());
-  problem.contrast = std::ranges::max(seen.values()) / problem.survey.least_noise();
-  problem.survey.check_mean(problem.pixel_variance, std::ranges::max(seen.values()));
+  const double strongest = std::ranges::max(seen.values());
+  problem.contrast = strongest / problem.survey.least_noise();
+  problem.survey.check_mean(problem.pixel_variance, strongest);
   problem.survey.weigh_against(problem.pixel_variance);
   return problem;
 }

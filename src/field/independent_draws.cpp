@@ -18,9 +18,9 @@ int drawer_count(const Extents& image, Index samples, const Team& team) {
 template <class T>
 Posterior sample_independently(DrawerFactory<T> factory, const Extents& image,
                                const OutputUnits& units, const SampleOptions& options,
-                               const Execution& execution, Team& team) {
+                               const Execution& execution, Team& team, bool one_drawer) {
   SamplingRun run(options, units, execution);
-  std::vector<Team> own_teams(drawer_count(image, options.samples, team));
+  std::vector<Team> own_teams(one_drawer ? 1 : drawer_count(image, options.samples, team));
   std::vector<Drawer<T>> drawers;
   drawers.reserve(own_teams.size());
   for (Team& own : own_teams) {
@@ -75,8 +75,8 @@ Posterior sample_independently(DrawerFactory<T> factory, const Extents& image,
 }
 
 template Posterior sample_independently(DrawerFactory<float>, const Extents&, const OutputUnits&,
-                                        const SampleOptions&, const Execution&, Team&);
+                                        const SampleOptions&, const Execution&, Team&, bool);
 template Posterior sample_independently(DrawerFactory<double>, const Extents&, const OutputUnits&,
-                                        const SampleOptions&, const Execution&, Team&);
+                                        const SampleOptions&, const Execution&, Team&, bool);
 
 }  // namespace skerry::field

@@ -31,6 +31,6 @@ int drawer_count(const Extents& image, Index samples, const Team& team);
 template <class T>
 Posterior sample_independently(DrawerFactory<T> factory, const Extents& image,
                                const OutputUnits& units, const SampleOptions& options,
-                               const Execution& execution, Team& team);
+                               const Execution& execution, Team& team, bool one_drawer = false);
 
 }  // namespace skerry::field

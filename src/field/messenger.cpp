@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "field/purposes.hpp"
-#include "field/strips.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::field {
@@ -41,40 +40,45 @@ ModeValues periodic_power(Problem& problem, double variance) {
 template <class T>
 MessengerModel<T>::MessengerModel(Problem& problem, bool noisy, Team& team)
     : image(problem.power.window()),
-      observed(problem.survey.take<T>(team)),
-      variance(least_noise(observed.noise)),
+      variance(problem.survey.least_variance<T>()),
       power(periodic_power(problem, variance)),
       plan(power.grid()),
-      spans(plan.row_spans(image, image, observed.data.pitch())) {
-  const double total_weight = turn_into_weights(observed.noise, variance)[0];
-  weights = as_strips(std::exchange(observed.noise, {}), plan, team);
-  data = as_strips(std::exchange(observed.data, {}), plan, team);
-
-  const ModeValues blur = problem.power.beam_like(power);
-  if (problem.power.has_beam()) beam = plan.plain_table(blur);
+      spans(plan.row_spans(image, image, Grid<T>::pitch_of(image))) {
   if (noisy) amplitudes = plan.noise_table(power, std::identity());
   pixel_variance = power.mean(std::identity());
-  slowness = std::ranges::max(problem.power.blurred(power, 2).values()) / variance;
-  if (problem.survey.fit_mean()) {
-    power.values()[0] = 1e20 * variance;
-    slowness = (slowness + 1) * static_cast<double>(plan.grid().size()) / total_weight;
+  std::optional<ModeValues> blur;
+  if (problem.power.has_beam())
+    beam = plan.plain_table(blur.emplace(problem.power.beam_like(power)));
+  slowness = (blur ? std::ranges::max(problem.power.blurred(power, 2).values())
+                   : std::ranges::max(power.values())) /
+             variance;
+  if (problem.survey.fit_mean()) power.values()[0] = 1e20 * variance;
+  const auto by_mode = [&](const auto& function) {
+    return power.combine(blur ? *blur : power,
+                         [&](double s, double b) { return function(s, blur ? b : 1); });
+  };
+  {
+    const ModeValues gains =
+        by_mode([&](double s, double b) { return s * b / (s * b * b + variance); });
+    largest_gain = std::ranges::max(gains.values());
+    gain = plan.gain_table(gains, std::identity());
   }
-  const ModeValues gains =
-      power.combine(blur, [&](double s, double b) { return s * b / (s * b * b + variance); });
-  largest_gain = std::ranges::max(gains.values());
-  gain = plan.gain_table(gains, std::identity());
   if (noisy) {
     const auto width = [&](double s, double b) { return s * variance / (s * b * b + variance); };
-    noise = plan.noise_table(power.combine(blur, width), std::identity());
+    noise = plan.noise_table(by_mode(width), std::identity());
   }
+  blur.reset();
   power = ModeValues({}, true);
+  observed = {problem.survey, image, plan, team};
+  if (problem.survey.fit_mean())
+    slowness = (slowness + 1) * static_cast<double>(plan.grid().size()) / observed.total_weight;
 }
 
 template <class T>
-double MessengerModel<T>::bytes_of(const Problem& problem, Index chains) {
+double MessengerModel<T>::bytes_of(const Problem& problem, Index chains, bool observations) {
   const Extents& grid = problem.prior.value().grid();
   const auto states = static_cast<double>(problem.power.has_beam() ? 2 * chains : chains);
-  return (states + 3) * FourierWork<T>::bytes_of(grid, grid);
+  return (states + (observations ? 3 : 1)) * FourierWork<T>::bytes_of(grid, grid);
 }
 
 template <class T>
@@ -106,8 +110,8 @@ void MessengerChain<T>::step(const StreamKey* key, bool with_data, const Observe
     std::optional<NormalStream> normals;
     if (key) normals.emplace(key->with_purpose(purpose::pixel_noise), strip);
     const Index first = strip * plan.strip_pitch();
-    kernels_.update_pixels(seen_.strip(strip), &model_.weights[first],
-                           with_data ? &model_.data[first] : nullptr, plan.layout().rows(),
+    kernels_.update_pixels(seen_.strip(strip), &model_.observed.weights[first],
+                           with_data ? &model_.observed.data[first] : nullptr, plan.layout().rows(),
                            model_.variance, normals ? &*normals : nullptr);
     seen_.forward_strip(strip, worker);
   });

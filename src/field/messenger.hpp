@@ -2,6 +2,7 @@
 
 #include "field/kernels/messenger.hpp"
 #include "field/problem.hpp"
+#include "field/weighted_strips.hpp"
 
 namespace skerry::field {
 
@@ -13,18 +14,15 @@ struct MessengerModel {
   /// `noisy` is false for a filter, which needs no noise tables.
   MessengerModel(Problem& problem, bool noisy, Team& team);
 
-  /// Bytes for the model and `chains` chains.
-  static double bytes_of(const Problem& problem, Index chains);
+  /// Bytes for the model and `chains` chains, with or without the observations.
+  static double bytes_of(const Problem& problem, Index chains, bool observations = true);
 
   Extents image;
-  Observations<T> observed;
   /// T, the least noise variance.
   double variance;
   ModeValues power;
   FourierPlan<T> plan;
-  /// T / N, and the data.
-  Buffer<Pack<T>> weights;
-  Buffer<Pack<T>> data;
+  WeightedStrips<T> observed;
   ModeTable<T> gain;
   ModeTable<T> noise;
   ModeTable<T> beam;

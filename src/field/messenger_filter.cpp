@@ -2,6 +2,7 @@
 
 #include "field/messenger.hpp"
 #include "field/methods.hpp"
+#include "field/options.hpp"
 #include "skerry/error.hpp"
 #include "solve/moments.hpp"
 
@@ -35,7 +36,7 @@ double catch_up(const Buffer<T>& previous, const T* state) {
 template <class T>
 Filtered messenger_filter(Problem& problem, const FilterOptions& options,
                           const Execution& execution, Team& team) {
-  require_memory(MessengerModel<T>::bytes_of(problem, 3),
+  require_budget(MessengerModel<T>::bytes_of(problem, 3), options.memory_limit,
                  fmt::format("filtering {} pixels", to_string(problem.units.shape)));
   const MessengerModel<T> model(problem, false, team);
   MessengerChain<T> chain(model, team);

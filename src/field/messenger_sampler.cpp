@@ -2,9 +2,11 @@
 
 #include <deque>
 
+#include "core/scratch.hpp"
 #include "field/messenger_probes.hpp"
 #include "field/methods.hpp"
 #include "field/sampling_run.hpp"
+#include "field/strip_moments.hpp"
 #include "solve/chain_diagnostics.hpp"
 
 namespace skerry::field {
@@ -12,13 +14,20 @@ namespace {
 
 constexpr Index trace_length = 1000;
 
+/// The ways to save memory, from the least costly on.
+struct Savings {
+  bool observations_on_disk = false;
+  bool narrow_moments = false;
+  bool moments_on_disk = false;
+};
+
 /// Independent chains, each with its own moments. Each thread runs whole chains, unless they are
 /// too few for the threads and the image is large enough to share.
 template <class T>
 class MessengerSampler {
  public:
-  MessengerSampler(Problem& problem, const SampleOptions& options, const Execution& execution,
-                   Team& team)
+  MessengerSampler(Problem& problem, const SampleOptions& options, Savings savings,
+                   const Execution& execution, Team& team)
       : options_(options),
         units_(problem.units),
         team_(team),
@@ -26,6 +35,10 @@ class MessengerSampler {
         model_(std::make_unique<MessengerModel<T>>(problem, true, team)),
         shared_(count_ < team.size() && model_->plan.grid().size() >= (1 << 16)),
         run_(options, units_, execution) {
+    if (savings.observations_on_disk) {
+      move_to_disk(model_->observed.weights);
+      move_to_disk(model_->observed.data);
+    }
     const Index limit = options.burn_in.value_or(std::max<Index>(20000, options.samples));
     Team alone;
     Relaxation relaxation = measure_relaxation(
@@ -44,8 +57,9 @@ class MessengerSampler {
           .chain.start({.seed = options.seed, .chain = chain});
     }
     model_->amplitudes = {};
+    const ScratchScope scope(savings.moments_on_disk ? 0 : HUGE_VAL);
     for (Index chain = 0; chain < count_; ++chain) {
-      records_.push_back({Moments(probes_->strips() * rows_ * strip_width),
+      records_.push_back({StripMoments<T>(probes_->strips() * rows_, savings.narrow_moments),
                           ChainRecord(std::ssize(probes_->names())), probes_->blank_readings()});
     }
   }
@@ -95,7 +109,7 @@ class MessengerSampler {
     Grid<T> saved;
   };
   struct Record {
-    Moments moments;
+    StripMoments<T> moments;
     ChainRecord history;
     typename MessengerProbes<T>::Readings readings;
   };
@@ -112,12 +126,10 @@ class MessengerSampler {
       probes_->read_strip(strip, signal, record.readings);
       if (saved >= 0) walker.chain.copy_into(walker.saved)(strip, signal);
       if (sample < 0) return;
-      Index first = strip * rows_ * strip_width;
+      Index first = strip * rows_;
       for (const Range& run : probes_->runs()) {
-        const Index count = (run.end - run.begin) * strip_width;
-        record.moments.add(reinterpret_cast<const T*>(signal + run.begin), first, count,
-                           sample + 1);
-        first += count;
+        record.moments.add(signal + run.begin, first, run.end - run.begin, sample + 1);
+        first += run.end - run.begin;
       }
     };
     walker.chain.step(&key, true, std::cref(observe));
@@ -156,6 +168,24 @@ class MessengerSampler {
     return result;
   }
 
+  void pool_chains(Index pack, double* means, double* squares) const {
+    records_[0].moments.read(pack, means, squares);
+    auto count = static_cast<double>(share_of(options_.samples, 0, count_));
+    for (Index chain = 1; chain < count_; ++chain) {
+      double own_means[strip_width];
+      double own_squares[strip_width];
+      records_[chain].moments.read(pack, own_means, own_squares);
+      const auto more = static_cast<double>(share_of(options_.samples, chain, count_));
+      for (Index i = 0; i < strip_width; ++i) {
+        PooledMoments pooled = {count, means[i], squares[i]};
+        pooled.add(more, own_means[i], own_squares[i]);
+        means[i] = pooled.mean;
+        squares[i] = pooled.squares;
+      }
+      count += more;
+    }
+  }
+
   void add_maps(Posterior& posterior) {
     const Extents image = model_->image;
     std::vector<RowSpan> spans = model_->plan.row_spans(image, image, image.x);
@@ -163,25 +193,21 @@ class MessengerSampler {
     walkers_.clear();
     model_.reset();
     const Posterior maps = run_.blank_posterior();
-    team_.for_each(probes_->strips(), [&](Index strip, int) {
-      double means[strip_width];
-      double squares[strip_width];
-      for (Index row = 0; row < rows_; ++row) {
-        const Index count =
-            std::clamp<Index>(spans[row].count - strip * strip_width, 0, strip_width);
-        for (Index i = 0; i < count; ++i) {
-          const Index at = (strip * rows_ + row) * strip_width + i;
-          PooledMoments pooled;
-          for (Index chain = 0; chain < count_; ++chain) {
-            const Moments& moments = records_[chain].moments;
-            pooled.add(static_cast<double>(share_of(options_.samples, chain, count_)),
-                       moments.mean(at), moments.squares(at));
-          }
-          means[i] = pooled.mean;
-          squares[i] = pooled.squares;
+    // Tiles keep both the strips' pages and the maps' in the cache.
+    constexpr Index height = 32;
+    constexpr Index width = 16;
+    team_.for_each(ceil_div(rows_, height), [&](Index tile, int) {
+      double means[width * strip_width];
+      double squares[width * strip_width];
+      for (Index first = 0; first < probes_->strips(); first += width) {
+        for (Index row = tile * height; row < std::min(rows_, (tile + 1) * height); ++row) {
+          const Index count =
+              std::clamp<Index>(spans[row].count - first * strip_width, 0, width * strip_width);
+          for (Index x = 0; x < count; x += strip_width)
+            pool_chains((first + x / strip_width) * rows_ + row, means + x, squares + x);
+          write_pixels(maps, units_, spans[row].offset + first * strip_width,
+                       {means, means + count}, {squares, squares + count});
         }
-        write_pixels(maps, units_, spans[row].offset + strip * strip_width, {means, means + count},
-                     {squares, squares + count});
       }
     });
     posterior.mean = maps.mean;
@@ -212,11 +238,23 @@ Posterior messenger_sample(Problem& problem, const SampleOptions& options,
   const Index chains = chain_count(options);
   const auto pixels = static_cast<double>(problem.power.window().size());
   constexpr double history_bytes = 150000;
-  require_memory(
-      MessengerModel<T>::bytes_of(problem, chains) +
-          static_cast<double>(chains) * (Moments::bytes_of(pixels) + history_bytes),
-      fmt::format("sampling {} pixels in {} chains", to_string(problem.units.shape), chains));
-  return MessengerSampler<T>(problem, options, execution, team).sample();
+  const auto count = static_cast<double>(chains);
+  const double least = MessengerModel<T>::bytes_of(problem, chains, false) + count * history_bytes;
+  const double moments = count * Moments::bytes_of(pixels);
+  Savings savings;
+  if (!fits_budget(MessengerModel<T>::bytes_of(problem, chains) + count * history_bytes + moments,
+                   options.memory_limit)) {
+    // The observations, or the two maps, pass through memory while the chains are not in it.
+    require_budget(
+        std::max(least, MessengerModel<T>::bytes_of(problem, 0)), options.memory_limit,
+        fmt::format("sampling {} pixels in {} chains", to_string(problem.units.shape), chains));
+    execution.note("to fit in memory, this job uses scratch files");
+    const bool narrow =
+        sizeof(T) == 4 && options.samples <= chains * StripMoments<T>::most_narrow_samples;
+    savings = {true, narrow,
+               !fits_budget(least + (narrow ? moments / 2 : moments), options.memory_limit, 0.8)};
+  }
+  return MessengerSampler<T>(problem, options, savings, execution, team).sample();
 }
 
 template Posterior messenger_sample<float>(Problem&, const SampleOptions&, const Execution&, Team&);

@@ -222,8 +222,12 @@ void Survey::read(Index first, Index count, Pixels& pixels) const {
     other[i] = noise[i] > 0 ? data[i] : HUGE_VAL;
     noise[i] = noise[i] == HUGE_VAL ? 0 : noise[i];
   }
-  const double* bad = std::find_if_not(other, other + count, is_finite);
-  if (bad != other + count) reject(first + (bad - other));
+  // Adding one to the exponent carries into the sign only for infinity and NaN. This vectorises.
+  std::uint64_t carries = 0;
+  for (Index i = 0; i < count; ++i)
+    carries |= std::bit_cast<std::uint64_t>(std::abs(other[i])) + (std::uint64_t{1} << 52);
+  if (carries >> 63 != 0)
+    reject(first + (std::find_if_not(other, other + count, is_finite) - other));
 }
 
 void Survey::reject(Index pixel) const {
@@ -272,32 +276,36 @@ void Survey::check_mean(double pixel_variance, double largest_mode) const {
 }
 
 template <class T>
-Observations<T> Survey::take(Team& team) {
-  Observations<T> result{Grid<T>(window_), Grid<T>(window_)};
+void Survey::convert(Index first, Index count, T* data, T* noise) const {
   const double per_variance = 1 / low_noise_;
   const double per_unit = std::sqrt(per_variance);
+  Pixels pixels;
+  read(first, count, pixels);
+  for (Index i = 0; i < count; ++i) {
+    const double variance = pixels.noise[i] * per_variance;
+    const bool missing = variance == 0 || variance > 1 / exact_variance;
+    data[i] = static_cast<T>(missing ? 0 : pixels.data[i] * per_unit);
+    noise[i] = static_cast<T>(missing ? 0 : std::max(variance, exact_variance));
+  }
+}
+
+template <class T>
+Observations<T> Survey::take(Team& team) {
+  Observations<T> result{Grid<T>(window_), Grid<T>(window_)};
   team.for_rows(window_.rows(), window_.x, [&](Range rows, int) {
-    Pixels pixels;
     for (Index row = rows.begin; row < rows.end; ++row) {
       for (Index first = 0; first < window_.x; first += chunk) {
-        const Index count = std::min(chunk, window_.x - first);
-        read(row * window_.x + first, count, pixels);
-        T* data = result.data.row(row) + first;
-        T* noise = result.noise.row(row) + first;
-        for (Index i = 0; i < count; ++i) {
-          // A pixel with 1e-24 of the weight is missing, and one with 1e24 times it is exact.
-          const double variance = pixels.noise[i] * per_variance;
-          const bool missing = variance == 0 || variance > 1e24;
-          data[i] = static_cast<T>(missing ? 0 : pixels.data[i] * per_unit);
-          noise[i] = static_cast<T>(missing ? 0 : std::max(variance, 1e-24));
-        }
+        convert(row * window_.x + first, std::min(chunk, window_.x - first),
+                result.data.row(row) + first, result.noise.row(row) + first);
       }
     }
   });
-  data_ = noise_ = mask_ = response_ = seen_mean_ = {};
+  release();
   return result;
 }
 
+template void Survey::convert(Index, Index, float*, float*) const;
+template void Survey::convert(Index, Index, double*, double*) const;
 template Array OutputUnits::image(const Grid<float>&, Team&) const;
 template Array OutputUnits::image(const Grid<double>&, Team&) const;
 template Observations<float> Survey::take(Team&);

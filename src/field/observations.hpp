@@ -70,8 +70,21 @@ class Survey {
   template <class T>
   Observations<T> take(Team& team);
 
- private:
   static constexpr Index chunk = 512;
+  /// Converts up to a chunk of pixels, from flat index `first` on, as for Observations.
+  template <class T>
+  void convert(Index first, Index count, T* data, T* noise) const;
+  /// The least of those variances.
+  template <class T>
+  T least_variance() const {
+    return static_cast<T>(std::max(least_noise() * (1 / low_noise_), exact_variance));
+  }
+  void release() { data_ = noise_ = mask_ = response_ = seen_mean_ = {}; }
+
+ private:
+  /// A pixel with this share of the unit variance is exact, and one with its inverse is missing.
+  static constexpr double exact_variance = 1e-24;
+
   struct Pixels {
     double data[chunk];
     double noise[chunk];

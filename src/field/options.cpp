@@ -35,6 +35,21 @@ void check_sampling(const SampleOptions& options, bool chained, const Execution&
   }
 }
 
+bool fits_budget(double bytes, std::optional<double> limit, double share) {
+  // Asking the system takes as long as a small job.
+  return bytes <= limit.value_or(HUGE_VAL) && (bytes < 0x1p26 || bytes <= share * memory_limit());
+}
+
+void require_budget(double bytes, std::optional<double> limit, std::string_view purpose,
+                    std::string_view remedy) {
+  if (fits_budget(bytes, limit)) return;
+  const double allowed = std::min(limit.value_or(HUGE_VAL), memory_limit());
+  throw InputError(fmt::format("{} needs {:.4g} GiB of memory, but {} {:.4g} GiB{}", purpose,
+                               bytes * 0x1p-30,
+                               allowed == limit ? "--memory-limit is" : "the machine allows only",
+                               allowed * 0x1p-30, remedy));
+}
+
 int useful_threads(const Execution& execution, double pixel_solves) {
   return pixel_solves < 0x1p16 && execution.threads >= 0 ? 1 : execution.threads;
 }

@@ -13,6 +13,13 @@ void check_solver(double tolerance, std::optional<Index> max_iterations);
 /// `chained` says whether the method has Markov chains.
 void check_sampling(const SampleOptions& options, bool chained, const Execution& execution);
 
+/// Whether `bytes` is within the limit, and within that `share` of the machine's memory.
+bool fits_budget(double bytes, std::optional<double> limit, double share = 1);
+
+/// Throws InputError if `bytes` does not fit. `remedy` ends the message.
+void require_budget(double bytes, std::optional<double> limit, std::string_view purpose,
+                    std::string_view remedy = "");
+
 /// Threads cost more than they save on a job of few pixel-solves.
 int useful_threads(const Execution& execution, double pixel_solves);
 

@@ -42,12 +42,15 @@ Simulation simulate_in(const Shape& shape, const Model& model, const Prior& prio
   const SignalPower& power = prior.power();
   const FourierPlan<T> plan(prior.grid());
   const Simulator<T> simulator(prior, plan, unit);
-  FourierWork<T> work(plan, power.window(), team);
   const Grid<T> field(power.window());
+  const auto draw = [&](const PriorDraws<T>& draws) {
+    FourierWork<T> work(plan, power.window(), team);
+    draws.draw(key, work, field, team);
+  };
   OutputUnits units = {shape, dtype_of<T>, unit, model.mean ? model.mean : Array(0.0)};
-  simulator.signal.draw(key, work, field, team);
+  draw(simulator.signal);
   const Array signal = units.image(field, team);
-  if (simulator.seen) simulator.seen->draw(key, work, field, team);
+  if (simulator.seen) draw(*simulator.seen);
   units.mean = blurred_mean(units.mean, power, team);
   const Array data = units.image(field, team);
   observe(data, model, key.with_purpose(purpose::pixel_noise), team);

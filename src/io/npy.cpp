@@ -1,13 +1,16 @@
 #include "io/npy.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <bit>
 #include <charconv>
 #include <cstring>
 
-#include "core/memory.hpp"
+#include "core/scratch.hpp"
 #include "core/small_float.hpp"
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
@@ -27,6 +30,18 @@ std::string_view value_of(std::string_view header, std::string_view key, std::st
   return header.substr(start, header.find_first_of(ends, start) - start);
 }
 
+/// The values where they lie in the file, or no array if it cannot be mapped.
+Array map_values(const File& file, const NpyLayout& layout, DType dtype) {
+  const std::size_t length = layout.offset + element_count(layout.shape) * size_of(dtype);
+  const int descriptor = open(file.path().c_str(), O_RDONLY | O_CLOEXEC);
+  void* start = mmap(nullptr, length, PROT_READ, MAP_SHARED, descriptor, 0);
+  close(descriptor);
+  if (start == MAP_FAILED) return {};
+  madvise(start, length, MADV_HUGEPAGE);
+  return {layout.shape, dtype, static_cast<const char*>(start) + layout.offset,
+          std::shared_ptr<void>(start, [length](void* pages) { munmap(pages, length); })};
+}
+
 template <class Stored>
 Array read_values(const File& file, const NpyLayout& layout) {
   using Widened = std::conditional_t<std::is_arithmetic_v<Stored>, double, float>;
@@ -37,9 +52,13 @@ Array read_values(const File& file, const NpyLayout& layout) {
         "{} is cut off (truncated): {} values need {} bytes, but it has {}", file.path().string(),
         to_string(layout.shape), layout.offset + count * item, file.size()));
   }
+  const bool is_plain = std::is_floating_point_v<Stored> && !layout.swapped;
+  if (is_plain && layout.offset % item == 0 && ScratchScope::takes(count * item)) {
+    if (Array mapped = map_values(file, layout, dtype_of<Stored>)) return mapped;
+  }
   Array result(layout.shape,
                item <= 2 || std::is_same_v<Stored, float> ? DType::float32 : DType::float64);
-  if (std::is_floating_point_v<Stored> && !layout.swapped) {
+  if (is_plain) {
     file.read(layout.offset, result.bytes());
     return result;
   }

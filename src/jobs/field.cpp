@@ -29,10 +29,12 @@ Report field_filter(const FieldRequest& request, const Execution& execution) {
                                             std::array<std::string_view, 2>{"cg", "messenger"}),
       .tolerance = request.tolerance,
       .max_iterations = request.max_iterations,
-      .precision = precision_of(request)};
+      .precision = precision_of(request),
+      .memory_limit = memory_limit_of(request)};
   FieldInputs inputs(request, execution);
   inputs.options["method"] = request.filter_method;
   inputs.options["tolerance"] = request.tolerance;
+  if (request.memory_limit) inputs.options["memory_limit"] = *request.memory_limit;
   if (request.max_iterations) inputs.options["max_iterations"] = *request.max_iterations;
   Report report = {begin_summary("field filter", request, inputs)};
   std::optional<io::Staging> staging;

@@ -31,6 +31,7 @@ struct FieldRequest {
   Index samples = field::SampleOptions{}.samples;
   std::optional<Index> chains = {};
   std::optional<Index> burn_in = {};
+  std::optional<std::string> memory_limit = {};
   Index save_every = field::SampleOptions{}.save_every;
   std::uint64_t seed = field::SampleOptions{}.seed;
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/scratch.hpp"
 #include "io/checkpoint_file.hpp"
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
@@ -13,6 +14,12 @@ Json describe(const Source& source) {
   if (const auto* path = std::get_if<Path>(&source)) return path->string();
   const auto& array = std::get<Array>(source);
   return array.is_number() ? Json(array[0]) : Json("array of " + to_string(array.shape()));
+}
+
+/// An image that would crowd the solvers out of memory stays in its file, or in a scratch file.
+io::Image read_mapped(const Path& path, std::optional<double> limit) {
+  const ScratchScope scope((limit ? *limit : memory_limit()) / 8);
+  return io::read_image(path);
 }
 
 Array read_spectrum_text(const Path& path) {
@@ -97,6 +104,11 @@ double beam_of(const std::string& text, const std::optional<Length>& pixel_size)
 
 }  // namespace
 
+std::optional<double> memory_limit_of(const FieldRequest& request) {
+  if (!request.memory_limit) return std::nullopt;
+  return parse_bytes(*request.memory_limit);
+}
+
 FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution,
                          bool uses_wavenumbers)
     : shape(request.shape) {
@@ -109,7 +121,8 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
     if (source.index() == 0) return {};
     options[name] = describe(source);
     const auto* path = std::get_if<Path>(&source);
-    io::Image image = path ? io::read_image(*path) : io::Image{std::get<Array>(source)};
+    io::Image image =
+        path ? read_mapped(*path, memory_limit_of(request)) : io::Image{std::get<Array>(source)};
     if (path) files.push_back(*path);
     if (image.values.is_number()) return image.values;
     if (!std::exchange(described, true)) {

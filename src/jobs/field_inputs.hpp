@@ -4,6 +4,9 @@
 
 namespace skerry::jobs {
 
+/// The bytes of --memory-limit, if it is given.
+std::optional<double> memory_limit_of(const FieldRequest& request);
+
 /// A request's inputs, read and converted.
 struct FieldInputs {
   /// With `uses_wavenumbers`, a WCS gives the pixel size even if the model has no need of it.

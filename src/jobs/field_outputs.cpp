@@ -15,11 +15,12 @@ std::string checkpoint_tag(const FieldRequest& request, const FieldInputs& input
   const bool extensible =
       request.save_every == 0 && request.samples >= 16 && !inputs.options.contains("bands");
   const std::string options =
-      fmt::format("{} {} {} {} {} {} {} {} {}", request.sample_method, request.precision,
+      fmt::format("{} {} {} {} {} {} {} {} {}{}", request.sample_method, request.precision,
                   request.tolerance, request.chains.value_or(-1), request.burn_in.value_or(-1),
                   request.seed, request.save_every, extensible ? 0 : request.samples,
                   to_text({inputs.options.value("bands", Json()), request.shear, request.flip_g1,
-                           request.flip_g2}));
+                           request.flip_g2}),
+                  request.memory_limit.value_or(""));
   return fmt::format("{:016x}",
                      io::hash_of(std::as_bytes(std::span(options)), inputs.fingerprint()));
 }
@@ -50,6 +51,7 @@ field::SampleOptions sample_options(const FieldRequest& request, FieldInputs& in
   inputs.options["samples"] = request.samples;
   inputs.options["save_every"] = request.save_every;
   if (request.max_iterations) inputs.options["max_iterations"] = *request.max_iterations;
+  if (request.memory_limit) inputs.options["memory_limit"] = *request.memory_limit;
   if (request.chains) inputs.options["chains"] = *request.chains;
   if (request.burn_in) inputs.options["burn_in"] = *request.burn_in;
   return {
@@ -62,7 +64,8 @@ field::SampleOptions sample_options(const FieldRequest& request, FieldInputs& in
       .tolerance = request.tolerance,
       .max_iterations = request.max_iterations,
       .seed = request.seed,
-      .precision = precision_of(request)};
+      .precision = precision_of(request),
+      .memory_limit = memory_limit_of(request)};
 }
 
 void add_results(const field::Posterior& posterior, Json& summary) {
@@ -112,6 +115,7 @@ void ResultFolder::publish(Report& report, const Execution& execution) {
     io::ImageHeader header = header_;
     if (name.ends_with("var") || name == "variance")
       header.unit = header.unit.empty() ? "" : "(" + header.unit + ")**2";
+    if (name == "snr") header.unit.clear();
     if (name == "samples") {
       on_disk_.value().export_to(path, header);
     } else {
@@ -124,9 +128,10 @@ void ResultFolder::publish(Report& report, const Execution& execution) {
   }
   io::File(others_["run.json"], io::File::Mode::replace).append(to_text(report.summary) + "\n");
   staging_->publish();
-  const Path samples = output_ / ("samples" + extension_);
-  if (!images_.contains("samples") && std::filesystem::exists(samples)) {
-    execution.note(fmt::format("{} is from an earlier run", samples.string()));
+  for (const std::string name : {"samples", "variance", "snr", "kappa_b", "ks_e", "ks_b"}) {
+    const Path stale = output_ / (name + extension_);
+    if (!images_.contains(name) && std::filesystem::exists(stale))
+      execution.note(fmt::format("{} is from an earlier run", stale.string()));
   }
 }
 

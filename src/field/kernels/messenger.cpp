@@ -63,6 +63,21 @@ class CpuMessengerKernels final : public MessengerKernels<T> {
       }
     }
   }
+
+  void welford(const Pack<T>* signal, Index count, double share, Pack<T>* moments) const override {
+    const auto weight = splat<T>(share);
+    for (Index pack = 0; pack < count; ++pack) {
+      T* means = reinterpret_cast<T*>(moments + 2 * pack);
+      T* squares = means + per_pack;
+      for (Index i = 0; i < per_pack; i += width<T>) {
+        const auto value = load(reinterpret_cast<const T*>(signal + pack) + i);
+        const auto gap = value - load(means + i);
+        const auto mean = hn::MulAdd(gap, weight, load(means + i));
+        store(mean, means + i);
+        store(hn::MulAdd(gap, value - mean, load(squares + i)), squares + i);
+      }
+    }
+  }
 };
 
 }  // namespace

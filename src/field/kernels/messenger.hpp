@@ -21,6 +21,11 @@ class MessengerKernels {
   virtual void project(const Pack<T>* signal, Index count, const T (*rows)[patterns],
                        const Pack<T>* columns, double (*sums)[patterns]) const = 0;
 
+  /// Adds a sample that has this `share` of all so far. A pack of means alternates with one of
+  /// summed squared deviations.
+  virtual void welford(const Pack<T>* signal, Index count, double share,
+                       Pack<T>* moments) const = 0;
+
  protected:
   ~MessengerKernels() = default;
 };
