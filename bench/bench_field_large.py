@@ -60,7 +60,7 @@ def run(folder: Path, job: str) -> int:
 
 def compare(small: Path, large: Path, job: str) -> Iterator[Result]:
     reference = best_times(partial(run, small, job), rounds=10)[0]
-    peaks = []
+    peaks: list[int] = []
     seconds = best_times(lambda: peaks.append(run(large, job)), rounds=1)[0]
     ratio = seconds / reference / (SIDE / TILE) ** 2
     detail = f"{duration(seconds)} against {duration(reference)}"
@@ -69,6 +69,9 @@ def compare(small: Path, large: Path, job: str) -> Iterator[Result]:
 
 
 def billion_pixels() -> Iterator[Result]:
+    if os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGESIZE") < 22 * 2**30:
+        print("field_large is skipped: it needs a machine of 24 GiB")
+        return
     with tempfile.TemporaryDirectory() as small, tempfile.TemporaryDirectory() as large:
         write_problem(Path(small), TILE)
         write_problem(Path(large), SIDE)
