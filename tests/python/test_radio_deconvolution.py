@@ -42,7 +42,8 @@ def test_points_and_a_cloud_come_back(field, instruction_set):
     check_fluxes(result)
     assert result.summary["stop"] == "noise"
     noise_alone = radio.reduce(observe([], noise=NOISE), 128, CELL).dirty
-    assert result.residual.std() == pytest.approx(noise_alone.std(), rel=0.08)
+    # The image has about 280 independent values, and the model takes up some dozens of them.
+    assert 0.85 < result.residual.std() / noise_alone.std() < 1.03
     assert np.abs(result.residual).max() < 5 * NOISE
     smoothed = signal.fftconvolve(result.model, beam_of(result), "same")
     assert result.restored == pytest.approx(smoothed + result.residual, abs=1e-4)

@@ -149,11 +149,13 @@ bool Deconvolver::look_under_sidelobes() {
   const double rms = size_of(data_.mean_residual().level(0), team_).rms;
   const double price = 1.5 * std::pow(detector_.threshold(), 2);
   for (int trial = 1; trial <= std::min(16.0, freedom / 4); ++trial) {
+    const Detections highest = detector_.detect_highest(data_.mean_residual(), model_, noise_);
     for (double& level : noise_) level /= 4;
-    fit(detector_.detect_highest(data_.mean_residual(), model_, noise_), false);
+    fit(highest, false);
     measure_noise(true);
     const double now = size_of(data_.mean_residual().level(0), team_).rms;
     if (now < rms / 2 && 2 * freedom * std::log(rms / now) > price * trial) return true;
+    if (std::pow(now / rms, 2) > 1 - 0.04 * trial) break;
   }
   go_back_to(before);
   noise_ = noise_before;

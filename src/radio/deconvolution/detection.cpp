@@ -124,7 +124,9 @@ double Detector::laplacian(const float* pixel, Index pitch, const Value& value) 
 template <class Value>
 double Detector::median_of(const Image& image, int level, Index margin, const Value& value) const {
   const Extents& size = image.extents();
-  const Index stride = 1 + static_cast<Index>(std::sqrt(size.size() / 4e4));
+  // Pixels within a beam of each other would add little.
+  const Index stride = 1 + std::max<Index>(std::sqrt(size.size() / 2e4),
+                                           std::min(2 * fine_step_ >> level, size.x / 64));
   std::vector<float> values;
   for (Index y = margin; y < size.y - margin; y += stride) {
     for (Index x = margin; x < size.x - margin; x += stride) {
@@ -201,7 +203,8 @@ auto Detector::find_peaks(const Pyramid& residual, const SkyModel& model, const 
     const Image& image = residual.level(level);
     const double norm = std::sqrt(overlaps_.own(level));
     const double high = thresholds_[level] * noise[level];
-    const double low = any_height ? noise[level] : std::min(high, wing_threshold * noise[level]);
+    const double low =
+        any_height ? 1.5 * noise[level] : std::min(high, wing_threshold * noise[level]);
     team_.for_rows(image.extents().y, image.extents().x, [&](Range rows, int worker) {
       std::vector<std::int32_t> places(image.extents().x);
       for (Index y = rows.begin; y < rows.end; ++y) {

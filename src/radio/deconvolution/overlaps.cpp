@@ -35,8 +35,7 @@ struct Centred {
 };
 
 /// The symmetric part, as the Hessian takes it, of the middle of an image.
-Image table_of(const Image& image) {
-  constexpr Index reach = Overlaps::reach;
+Image table_of(const Image& image, Index reach) {
   Image table({1, 2 * reach + 1, 2 * reach + 1});
   const Index middle = image.extents().x / 2;
   for (Index y = -reach; y <= reach; ++y) {
@@ -73,13 +72,14 @@ Overlaps::Overlaps(const Array& psf, const Extents& image, int top, Team& team) 
           own.filtered({refinement_twice, 2}, own.size.y / 4 + half, own.size.x / 4 + half, team);
       own = Centred::of(storage);
     }
-    Index radius = reach + half * ((1 << (top - level)) - 1);
+    const Index needed = std::min<Index>(reach, std::max(image.x, image.y) >> level);
+    Index radius = needed + half * ((1 << (top - level)) - 1);
     Image mixed = own.filtered({identity}, radius, radius, team);
-    tables_[level].push_back(table_of(mixed));
+    tables_[level].push_back(table_of(mixed, needed));
     for (Index dilation = 1; dilation < 1 << (top - level); dilation *= 2) {
       radius -= half * dilation;
       mixed = Centred::of(mixed).filtered({refinement, 1, dilation}, radius, radius, team);
-      tables_[level].push_back(table_of(mixed));
+      tables_[level].push_back(table_of(mixed, needed));
     }
   }
 }

@@ -21,8 +21,9 @@ class Overlaps {
     const int finer = std::min(a.level, b.level);
     const int x = (a.pixel_x() - b.pixel_x()) >> finer;
     const int y = (a.pixel_y() - b.pixel_y()) >> finer;
-    if (std::abs(x) > reach || std::abs(y) > reach) return 0;
-    return tables_[finer][std::abs(a.level - b.level)].row(reach + y)[reach + x];
+    const Image& table = tables_[finer][std::abs(a.level - b.level)];
+    const Index radius = table.extents().x / 2;
+    return std::abs(x) > radius || std::abs(y) > radius ? 0 : table.row(radius + y)[radius + x];
   }
   double own(int level) const { return (*this)({level, 0, 0}, {level, 0, 0}); }
 
