@@ -26,9 +26,11 @@ CELL = 1.5
 NOISE = 1e-5
 NARROW, WIDE = (1.3e9, 1.4e9), (0.856e9, 1.712e9)
 OURS = ("--size", SIZE, "--cell", f"{CELL}arcsec", "--weighting", "briggs:0", "--quiet")
+# The fastest of the settings tried that reach the noise.
 WSCLEAN = (
-    "wsclean -quiet -no-dirty -no-update-model-required -use-wgridder -multiscale -niter 1000000 "
-    "-nmiter 0 -mgain 0.9 -auto-mask 4 -auto-threshold 1 -j 2"
+    "wsclean -quiet -no-dirty -no-update-model-required -use-wgridder -niter 1000000 -nmiter 0 "
+    "-multiscale -multiscale-max-scales 5 -multiscale-gain 0.3 -gain 0.2 -mgain 0.95 "
+    "-auto-mask 4 -auto-threshold 1 -j 2"
 )
 
 
@@ -93,7 +95,7 @@ def against_wsclean(band: tuple[float, float], label: str) -> Iterator[Result]:
         folder = Path(name)
         ours = (PROGRAM, "radio", "image", path, *OURS, "--channels-out", 4 if wide else 1)
         theirs = [*WSCLEAN.split(), "-size", SIZE, SIZE, "-scale", f"{CELL}asec"]
-        theirs += ["-weight", "briggs", 0, "-parallel-deconvolution", 512, "-name", folder / "w"]
+        theirs += ["-weight", "briggs", 0, "-parallel-deconvolution", 256, "-name", folder / "w"]
         if wide:
             theirs += ["-channels-out", 4, "-join-channels", "-fit-spectral-pol", 3]
         (their_time,) = best_times(partial(run, *theirs, "-temp-dir", folder, path), rounds=1)
