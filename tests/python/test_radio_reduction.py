@@ -14,6 +14,7 @@ from skerry import InputError, radio
 from visibility_support import (
     ARCSEC,
     LIGHT,
+    dirty_value,
     fringes,
     random_rows,
     unpacked,
@@ -247,6 +248,33 @@ def test_public_files_give_their_direct_sums(
 def test_public_files_with_nothing_to_image(public_data, program, tmp_path, name, cause):
     path = unpacked(public_data, name, tmp_path)
     assert cause in program.fails("radio image", path, "--size 64 --cell 1arcmin -o out")
+
+
+@pytest.mark.parametrize(
+    "name", ["tNDPPP-bda.MS.tgz", "X5707_1spw_1scan_10chan_1time_1bl_noatm.ms.tar.gz"]
+)
+def test_public_files_with_odd_windows_and_fields(public_data, tmp_path, name):
+    path = unpacked(public_data, name, tmp_path)
+    result = radio.image(path, 64, "1arcsec")
+    numerator = denominator = 0
+    for data in radio.read_windows(path):
+        weights = data.weights[..., [0, -1]].astype(float)
+        used = (weights > 0).all(-1) & (data.antennas[:, :1] != data.antennas[:, 1:])
+        weight = (4 / (1 / weights[used]).sum(-1)).sum()
+        numerator += weight and weight * dirty_value(data, 5 * ARCSEC, 9 * ARCSEC)[0]
+        denominator += weight
+    scale = float(np.abs(result.dirty).max())
+    assert result.dirty[41, 27] == pytest.approx(numerator / denominator, abs=2e-4 * scale)
+
+
+def test_the_jet_of_m87_points_west_north_west(public_data):
+    result = radio.image(public_data / "radio" / "mojave.uvfits", 256, "0.2mas")
+    assert result.dirty[[133, 123], [143, 113]] == pytest.approx([0.377311, 0.193141], abs=1e-4)
+    north, west = np.indices((256, 256)) - 128
+    jet = np.where(np.hypot(north, west) > 20, result.model, 0)
+    assert np.degrees(np.arctan2((jet * north).sum(), (jet * west).sum())) == pytest.approx(
+        20, abs=6
+    )
 
 
 def test_a_newer_or_damaged_reduction_is_refused(program, noisy, tmp_path):
