@@ -44,6 +44,8 @@ struct Antenna {
   std::array<double, 3> position = {};
   /// In metres, or 0 if it is not known.
   double diameter = 0;
+  /// As a Measurement Set names it. Simulations turn no feeds, and so are equatorial.
+  std::string mount = "EQUATORIAL";
 };
 
 /// A place on the sky, in radians.

@@ -127,7 +127,8 @@ class MeasurementSet final : public RowFile {
       const std::vector<double> place = antennas->numbers("POSITION", row);
       observation_.antennas.push_back({antennas->text("NAME", row),
                                        {place.at(0), place.at(1), place.at(2)},
-                                       antennas->numbers("DISH_DIAMETER", row)[0]});
+                                       antennas->numbers("DISH_DIAMETER", row)[0],
+                                       antennas->text("MOUNT", row)});
     }
   }
 
@@ -335,8 +336,9 @@ class ColumnWriter final : public radio::VisibilitySink {
     const auto plain = [](unsigned char c) { return std::isalnum(c) || c == '_'; };
     if (name.empty() || !std::ranges::all_of(name, plain) || name.starts_with("SKERRY_"))
       throw refuse("a name has letters, digits and _, and does not start with SKERRY_");
-    if (name == "DATA" || name == set_.column_)
-      throw refuse("it holds the observed data, which are never changed");
+    if (name == "DATA") throw refuse("it holds the observed data, which are never changed");
+    if (name == set_.column_)
+      throw refuse("it is this job's input, which is never changed; give --output-column");
     if (table_.has(name) && std::ranges::count(table_.complex_columns(), name) == 0)
       throw refuse("it holds something other than visibilities");
     for (const auto& [partial, target] : renamings_) {

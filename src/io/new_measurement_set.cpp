@@ -141,7 +141,7 @@ class NewSet final : public radio::VisibilitySink {
           .text("NAME", antenna.name)
           .text("STATION", antenna.name)
           .text("TYPE", "GROUND-BASED")
-          .text("MOUNT", "EQUATORIAL")
+          .text("MOUNT", antenna.mount)
           .number("DISH_DIAMETER", antenna.diameter)
           .list("POSITION", {antenna.position.begin(), antenna.position.end()})
           .list("OFFSET", {0, 0, 0});

@@ -8,6 +8,7 @@
 #include <numbers>
 
 #include "io/fits_file.hpp"
+#include "io/formats.hpp"
 #include "io/staging.hpp"
 #include "io/visibility_rows.hpp"
 #include "skerry/error.hpp"
@@ -263,7 +264,8 @@ class NewUvfits final : public radio::VisibilitySink {
       put(1, row, antenna.name);
       put(2, row, 0, {antenna.position.begin(), antenna.position.end()});
       put(3, row, 0, {static_cast<double>(row + 1)});
-      put(4, row, 0, {1});
+      const auto* mount = std::ranges::find(uvfits_mounts, lower_case(antenna.mount), lower_case);
+      put(4, row, 0, {static_cast<double>((mount - uvfits_mounts.begin()) % uvfits_mounts.size())});
       put(5, row, 0, {antenna.diameter});
       put(6, row, linear ? "X" : "R");
       put(7, row++, linear ? "Y" : "L");

@@ -56,7 +56,11 @@ class SkyCube {
         refuse("a cube needs square, upright pixels in the SIN projection");
       }
     }
-    return {{{"", sky}}, std::string_view(wcs_->radesys).starts_with("FK4")};
+    const int axis = wcs_->spec;
+    const bool one_frequency = axis >= 0 && (axis >= std::ssize(lengths_) || lengths_[axis] == 1);
+    return {{{"", sky}},
+            std::string_view(wcs_->radesys).starts_with("FK4"),
+            one_frequency ? wcs_->crval[axis] + (1 - wcs_->crpix[axis]) * step(axis, axis) : 0};
   }
 
  private:

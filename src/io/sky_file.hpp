@@ -10,6 +10,8 @@ struct SkyFile {
   std::vector<std::pair<std::string, radio::Sky>> patches;
   /// Whether its positions are FK4 (B1950), if it has any.
   std::optional<bool> is_fk4 = {};
+  /// In Hz, if it is an image with one frequency.
+  double frequency = 0;
 };
 
 /// A FITS or NumPy image, or else a source list. An image with no celestial WCS needs a `cell` in

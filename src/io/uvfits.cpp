@@ -278,9 +278,12 @@ class Uvfits final : public RowFile {
       for (Index row = 0; row < table_rows(); ++row) {
         const std::vector<double> place = numbers("STABXYZ", row, 3);
         const std::complex<double> level = std::complex(place[0], place[1]) * turn;
+        const double mount =
+            std::fmin(std::abs(numbers("MNTSTA", row, 1)[0]), uvfits_mounts.size() - 1);
         const radio::Antenna antenna = {text("ANNAME", row),
                                         {x + level.real(), y + level.imag(), z + place[2]},
-                                        numbers("DIAMETER", row, 1)[0]};
+                                        numbers("DIAMETER", row, 1)[0],
+                                        uvfits_mounts[static_cast<std::size_t>(mount)]};
         auto index =
             std::ranges::find(antennas, antenna.name, &radio::Antenna::name) - antennas.begin();
         if (index >= earlier) {

@@ -8,6 +8,10 @@
 // What the code for Measurement Sets and for UVFITS shares.
 namespace skerry::io {
 
+/// A Measurement Set's names for the values of MNTSTA.
+inline constexpr std::array uvfits_mounts = {
+    "ALT-AZ", "EQUATORIAL", "ORBITING", "X-Y", "ALT-AZ+NASMYTH-R", "ALT-AZ+NASMYTH-L", "BIZARRE"};
+
 /// Where some of a file's rows lie, in little memory.
 class RowSet {
  public:

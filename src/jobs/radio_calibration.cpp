@@ -5,6 +5,7 @@
 #include "io/formats.hpp"
 #include "io/gains_file.hpp"
 #include "io/text.hpp"
+#include "jobs/run_record.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -127,7 +128,7 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
   }
   if (sink) radio::apply(source, result.gains, *sink, applying, execution);
   Report report = job.finish();
-  if (folder) publish_folder(*folder, files, report.summary);
+  if (folder) publish_folder(*folder, request.output, files, report.summary, execution);
   if (plot) plot.publish(gain_panels(result.gains), provenance);
   if (!request.in_place) {
     add_gains(result.gains, report);
@@ -136,11 +137,11 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
   return report;
 }
 
-void publish_folder(io::Staging& folder, const Json& files, Json summary) {
+void publish_folder(io::Staging& folder, const Path& output, const Json& files, Json summary,
+                    const Execution& execution) {
   summary.erase("observation");
   summary["files"] = files;
-  io::File(folder.claim("run.json"), io::File::Mode::replace).append(to_text(summary) + "\n");
-  folder.publish();
+  publish_with_record(folder, output, summary, execution);
 }
 
 }  // namespace skerry::jobs

@@ -12,6 +12,7 @@ radio::CalibrationOptions calibration_options(const RadioRequest& request, Radio
 Json summary_of(const radio::Calibration& result);
 
 /// Adds run.json, with the summary and the names of the other files.
-void publish_folder(io::Staging& folder, const Json& files, Json summary);
+void publish_folder(io::Staging& folder, const Path& output, const Json& files, Json summary,
+                    const Execution& execution);
 
 }  // namespace skerry::jobs

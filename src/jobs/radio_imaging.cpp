@@ -142,7 +142,7 @@ class ImagingJob {
       report_.summary["reduction"] = description->json();
       folder_.add_text(description_file, to_text(description->json()));
     }
-    folder_.publish();
+    folder_.publish(execution_);
     plot_.publish(panels_, folder_.provenance());
     return std::move(report_);
   }

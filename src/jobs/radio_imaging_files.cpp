@@ -6,6 +6,7 @@
 #include <numbers>
 
 #include "io/fits_cards.hpp"
+#include "jobs/run_record.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -163,6 +164,7 @@ std::string Description::name(const std::string& kind, radio::Correlation stokes
 ImageFolder::ImageFolder(const ImagingRequest& request, const std::vector<Path>& inputs,
                          Report& report, std::string extension)
     : keep_images_(request.keep_images),
+      output_(request.output),
       report_(report),
       extension_(std::move(extension)),
       provenance_(to_text(report.summary)) {
@@ -187,11 +189,8 @@ void ImageFolder::add_text(const std::string& name, const std::string& text) {
   report_.summary["files"].push_back(name);
 }
 
-void ImageFolder::publish() {
-  if (!staging_) return;
-  io::File(staging_->claim("run.json"), io::File::Mode::replace)
-      .append(to_text(report_.summary) + "\n");
-  staging_->publish();
+void ImageFolder::publish(const Execution& execution) {
+  if (staging_) publish_with_record(*staging_, output_, report_.summary, execution);
 }
 
 }  // namespace skerry::jobs

@@ -50,11 +50,12 @@ class ImageFolder {
   void add(const std::string& name, const Array& image, std::vector<std::string> cards,
            const std::string& unit);
   void add_text(const std::string& name, const std::string& text);
-  void publish();
+  void publish(const Execution& execution);
   const std::string& provenance() const { return provenance_; }
 
  private:
   bool keep_images_;
+  Path output_;
   Report& report_;
   std::string extension_;
   std::string provenance_;

@@ -6,6 +6,7 @@
 #include "io/gains_file.hpp"
 #include "io/sky_file.hpp"
 #include "io/text.hpp"
+#include "jobs/radio_sky_planes.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -111,7 +112,8 @@ const std::vector<std::pair<std::string, radio::Sky>>& RadioJob::skies() {
   const std::optional<double> cell = parse_angle("--cell", request_.cell, 0);
   if (cell) options()["cell"] = request_.cell;
   if (request_.patches) options()["patches"] = true;
-  for (const SkyInput& input : request_.sky) {
+  SkyPlanes planes;
+  for (const SkyInput& input : with_folders_opened(request_.sky)) {
     io::SkyFile file = {{{"", {input.components}}}};
     std::string name = input.name.empty() ? "sky" : input.name;
     if (const auto* path = std::get_if<Path>(&input.source)) {
@@ -123,6 +125,12 @@ const std::vector<std::pair<std::string, radio::Sky>>& RadioJob::skies() {
       file.patches[0].second.images = {io::plain_sky_image(*image, cell, "the sky's array")};
     }
     if (file.is_fk4) sky_is_fk4_.push_back(*file.is_fk4);
+    if (const auto direction = planes.direction_of(file, skies_.size())) {
+      execution_.note(fmt::format("{} is taken as another sub-band or Stokes plane of {}", name,
+                                  skies_[*direction].first));
+      append(skies_[*direction].second.images, file.patches[0].second.images);
+      continue;
+    }
     for (bool first = true; const auto& [patch, sky] : file.patches) {
       if (std::exchange(first, false) || request_.patches)
         skies_.emplace_back(request_.patches && !patch.empty() ? patch : name, radio::Sky());
@@ -130,6 +138,7 @@ const std::vector<std::pair<std::string, radio::Sky>>& RadioJob::skies() {
       append(skies_.back().second.images, sky.images);
     }
   }
+  for (std::size_t i = 0; i < skies_.size(); ++i) planes.set_bands(i, skies_[i].second);
   return skies_;
 }
 

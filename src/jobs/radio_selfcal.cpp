@@ -5,6 +5,7 @@
 #include "io/gains_file.hpp"
 #include "jobs/radio_calibration.hpp"
 #include "jobs/radio_sky_figures.hpp"
+#include "skerry/error.hpp"
 #include "skerry/self_calibration.hpp"
 
 namespace skerry::jobs {
@@ -27,6 +28,18 @@ radio::Sky demo_sky(radio::Direction centre) {
                               .orientation = 2});
   }
   return sky;
+}
+
+/// Starting from DATA would drop an earlier calibration, and with it the flux scale.
+void require_one_column(const VisibilityInput& input) {
+  if (input.path.empty() || !input.selection.column.empty()) return;
+  if (io::open_visibilities(input.path, input.selection, io::Purpose::imaging)->column() !=
+      "CORRECTED_DATA")
+    return;
+  throw InputError(
+      input.path.string() +
+      " is already calibrated. Give --column CORRECTED_DATA to build on that (and --output-column "
+      "or --corrected for the result), or --column DATA to start again");
 }
 
 /// Clipped, so that the errors around bright sources show.
@@ -54,6 +67,7 @@ Report radio_selfcal(const SelfcalRequest& request, const Execution& execution) 
   job.options()["rounds"] = solving.rounds;
   const bool applies =
       solving.apply || !solving.output_column.empty() || !solving.corrected.empty();
+  require_one_column(solving.input);
   radio::VisibilitySource& source =
       job.open(io::Purpose::calibration, applies && solving.corrected.empty());
   if (!solving.sky.empty() || solving.point_source) options.start = job.model();
@@ -92,7 +106,7 @@ Report radio_selfcal(const SelfcalRequest& request, const Execution& execution) 
   job.report.summary["image"] = images.summary;
   if (sink) radio::apply(source, gains, *sink, {}, execution);
   Report report = job.finish();
-  if (folder) publish_folder(*folder, files, report.summary);
+  if (folder) publish_folder(*folder, solving.output, files, report.summary, execution);
   if (plot) {
     std::vector<plot::Panel> panels = gain_panels(gains);
     if (options.calibration.kind == radio::GainKind::phase) panels.erase(panels.begin());

@@ -39,6 +39,7 @@ class ReducerOf final : public Reducer {
   ReducerOf(VisibilitySource& source, const ReductionOptions& options, double reserved, Team& team,
             const Execution& execution)
       : options_(options),
+        selected_(source.observation().visibilities),
         team_(team),
         execution_(execution),
         data_(source, options.stokes, options.channels_out,
@@ -123,6 +124,12 @@ class ReducerOf final : public Reducer {
                            ? "there is nothing to image: the taper removes every baseline"
                            : data_.why_empty());
     }
+    if (2 * total.count < selected_) {
+      execution_.note(
+          fmt::format("only {} of the {} visibilities are used; the rest are flagged, "
+                      "autocorrelations, or have no weight or value in this column",
+                      total.count, selected_));
+    }
     if (total.unresolved > 0.01 * total.weight) {
       execution_.note(fmt::format(
           "the cell is too coarse: {:.0f}% of the weight is on fringes finer than two pixels, so "
@@ -158,6 +165,7 @@ class ReducerOf final : public Reducer {
   }
 
   ReductionOptions options_;
+  Index selected_;
   Team& team_;
   const Execution& execution_;
   StokesBlocks<T> data_;

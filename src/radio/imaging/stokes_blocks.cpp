@@ -222,7 +222,8 @@ template <class T>
 std::string StokesBlocks<T>::why_empty() const {
   if (!seen_baseline_) return "there is nothing to image: the data hold only autocorrelations";
   if (!seen_weight_)
-    return "there is nothing to image: every visibility is flagged or has no weight";
+    return "there is nothing to image: every visibility is flagged, or has no weight or value in "
+           "this column";
   return fmt::format(
       "there is nothing to image: a correlation that {} needs is always flagged. --stokes can name "
       "one parallel hand, such as RR or XX",
