@@ -64,7 +64,7 @@ class ImagingJob {
 
   /// Returns the mean.
   SubBand add_reduction(const radio::Reduction& reduction, const Labels& labels) {
-    const SubBand mean = reduction.mean();
+    SubBand mean = reduction.mean();
     add_dirty(mean, nullptr, labels);
     for (const SubBand& band : reduction.bands) {
       if (reduction.bands.size() > 1) add_dirty(band, &band, labels);

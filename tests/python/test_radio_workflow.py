@@ -12,7 +12,7 @@ GRID = "--size 64 --cell 4arcsec"
 
 
 def test_sub_band_models_predict_the_data_that_made_them(program):
-    source = radio.Component(30, -40, 2.0, spectrum=[-1.0], reference_frequency=1e9)
+    source = radio.Component(30, -40, 2.0, spectral_index=-1, reference_frequency=1e9)
     radio.simulate([source], channels=4, frequency=1e9, channel_width=2e8, times=10, output="a.ms")
     program("radio image a.ms --channels-out 4 --spectral-terms 4 -o out", GRID)
     data = column("a.ms", "DATA")

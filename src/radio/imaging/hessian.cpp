@@ -42,7 +42,7 @@ GriddedData grid_data(const SubBand& band, Team& team) {
   };
   const std::vector<double> along_x = corrections(size.x);
   const std::vector<double> along_y = corrections(size.y);
-  const GriddedData data = {Array(band.dirty.shape(), dtype_of<T>),
+  GriddedData data = {Array(band.dirty.shape(), dtype_of<T>),
                             Array({2, 2 * size.y, 2 * size.x}, dtype_of<T>),
                             Array({2 * size.y, 2 * size.x}, dtype_of<T>)};
   const Array uncorrected(band.dirty.shape(), dtype_of<T>);

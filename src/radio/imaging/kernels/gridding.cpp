@@ -271,6 +271,7 @@ class CpuGriddingKernels final : public GriddingKernels<T> {
   void find_runs(const Stencil<T>& stencil, std::span<const Uvw> rows, Range channels, Index first,
                  std::vector<Run>& runs) const override {
     const GridGeometry grid = stencil.geometry;
+    const Index tiles = grid.columns / lanes;
     const double per_band = 1.0 / grid.band_stride();
     const double v_shift = 0.5 * (grid.support % 2);
     const double w_shift = grid.stacked() ? -0.5 * grid.w_support : 0;
@@ -294,15 +295,14 @@ class CpuGriddingKernels final : public GriddingKernels<T> {
           while (bands[end] == bands[start] && planes[end] == planes[start]) ++end;
           const double u =
               row[0] * grid.uv_scale * frequencies[start] * (bands[start] < 0 ? -1 : 1);
-          runs.push_back(
-              {.uvw = &row,
-               .first = static_cast<std::uint32_t>(first + start),
-               .channel = static_cast<std::uint32_t>(channel + start),
-               .band = static_cast<std::uint16_t>(std::abs(bands[start]) - 1),
-               .plane = static_cast<std::int16_t>(planes[start]),
-               .tile = static_cast<std::uint16_t>((u - nearest(u) + 0.5) * (grid.columns / lanes)),
-               .count = static_cast<std::uint8_t>(end - start),
-               .flipped = bands[start] < 0});
+          runs.push_back({.uvw = &row,
+                          .first = static_cast<std::uint32_t>(first + start),
+                          .channel = static_cast<std::uint32_t>(channel + start),
+                          .band = static_cast<std::uint16_t>(std::abs(bands[start]) - 1),
+                          .plane = static_cast<std::int16_t>(planes[start]),
+                          .tile = static_cast<std::uint16_t>((u - nearest(u) + 0.5) * tiles),
+                          .count = static_cast<std::uint8_t>(end - start),
+                          .flipped = bands[start] < 0});
         }
         first += count;
       }
