@@ -127,6 +127,8 @@ class ImagingJob {
         "deconvolution ended before the residual reached the noise, since the model outgrew what "
         "an image of this size can determine"};
     if (result.stop != Stop::noise) execution_.note(reasons[static_cast<int>(result.stop)]);
+    if (flux < 0 && reduction.stokes == radio::Correlation::i)
+      execution_.note("the model's flux is negative; are the data calibrated?");
     if (plot_ && panels_.empty()) panels_ = sky_panels(reduction.mean().dirty, result, labels.cell);
   }
 

@@ -168,6 +168,11 @@ ImageFolder::ImageFolder(const ImagingRequest& request, const std::vector<Path>&
       report_(report),
       extension_(std::move(extension)),
       provenance_(to_text(report.summary)) {
+  if (std::error_code absent;
+      std::filesystem::equivalent(request.output, request.input.path, absent)) {
+    throw InputError(
+        fmt::format("the output {} is the input; name another folder", request.output.string()));
+  }
   if (!request.output.empty()) staging_.emplace(request.output, io::Staging::Kind::folder, inputs);
 }
 

@@ -193,6 +193,23 @@ def test_a_psf_that_is_cut_short_keeps_the_flux():
     assert result.residual[32:96, 32:96].std() < 2 * NOISE
 
 
+def test_a_short_psf_does_not_fit_the_sidelobes_that_it_lacks():
+    sky = [radio.Component(30.03, -40.02, 2), radio.Component(29.97, -39.98, 3, major=60, minor=20)]
+    plan = {"times": 40, "integration": 600, "channels": 2, "ra": 30, "dec": -40, "extent": "3km"}
+    reduced = radio.reduce(radio.simulate(sky, noise=0.3, **plan), 256, "2arcsec")
+    result = radio.deconvolve(dirty=reduced.dirty, psf=reduced.psf[128:384, 128:384])
+    assert result.restored[92, 87] == pytest.approx(2, rel=0.02)
+    assert result.model[result.model < 0].sum() > -1
+
+
+def test_a_source_as_wide_as_the_image():
+    sky = [radio.Component(30, -40, 5, major=150, minor=100)]
+    data = radio.simulate(sky, antennas=20, times=30, integration=600, channels=2, noise=0.1)
+    summary = radio.image(data, 256, "2arcsec").summary
+    assert summary["stop"] == "noise"
+    assert summary["flux"] == pytest.approx(5, rel=0.02)
+
+
 def test_a_stored_reduction_opens():
     result = radio.deconvolve(Path(__file__).parent / "stored" / "reduction_1")
     assert result.summary["flux"] == pytest.approx(1, abs=0.01)
@@ -210,6 +227,7 @@ def test_refusals_name_their_cause(field):
         ({"regions": np.ones((16, 16))}, "16x16"),
         ({"regions": np.full((32, 32), 0.5)}, "only 0"),
         ({"beam": "5arcsec"}, "no pixel size"),
+        ({"psf": reduced.psf[16:48, 16:48], "samples": 2}, "twice"),
         ({"psf": None}, "--dirty and --psf"),
     ]:
         with pytest.raises(InputError, match=cause):

@@ -191,6 +191,7 @@ def test_unusable_values_have_no_effect(noisy):
         ({}, {"weighting": "briggs"}, "briggs:R"),
         ({}, {"stokes": "II"}, "IQUV"),
         ({}, {"cell": "2"}, "with its unit"),
+        ({}, {"cell": "10deg"}, "whole sky"),
         ({}, {"size": 100000}, "from 8 to 32768"),
     ],
 )

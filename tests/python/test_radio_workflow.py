@@ -20,6 +20,7 @@ def test_sub_band_models_predict_the_data_that_made_them(program):
         program("radio predict a.ms", sky)
         assert np.abs(column("a.ms", "MODEL_DATA") - data).max() < 0.02
     assert "model-3.fits" in program.run("radio image a.ms -o out", GRID).stderr
+    assert "is the input" in program.fails("radio image a.ms -o a.ms", GRID)
     Path("empty").mkdir()
     assert "not one from" in program.fails("radio predict a.ms --sky empty")
 

@@ -92,6 +92,10 @@ Deconvolution deconvolve(const Reduction& reduction, const DeconvolutionOptions&
   check(reduction, team);
   const Array& dirty = reduction.bands[0].dirty;
   const DeconvolutionOptions valid = checked(options, dirty.shape());
+  const Shape& psf = reduction.bands[0].psf.shape();
+  require(options.samples == 0 ||
+              (psf[0] + 1 >= 2 * dirty.shape()[0] && psf[1] + 1 >= 2 * dirty.shape()[1]),
+          "--samples needs a PSF of twice the image's size");
   require_memory(Deconvolver::bytes_of(dirty.size(), std::ssize(reduction.bands), valid),
                  "deconvolution");
   return Deconvolver(reduction, valid, nullptr, team, execution).run();

@@ -79,9 +79,10 @@ void Deconvolver::measure_noise(bool removed_signal) {
   const LevelNoise measured =
       detector_.measure_noise(data_.mean_residual(), subspaces_.determined());
   if (!removed_signal && measured[0] > 0.9 * noise_[0]) return;
-  const double raise = std::max(1.0, least_noise_ / std::max(measured[0], 1e-300));
+  const double least = std::max(least_noise_, detector_.missing_sidelobes(model_));
+  const double raise = std::max(1.0, least / std::max(measured[0], 1e-300));
   for (std::size_t level = 0; level < noise_.size(); ++level) {
-    noise_[level] = measured[level] > 0 ? measured[level] * raise : least_noise_;
+    noise_[level] = measured[level] > 0 ? measured[level] * raise : least;
   }
 }
 
@@ -175,6 +176,7 @@ void Deconvolver::start() {
 
 Stop Deconvolver::iterate() {
   const Index most_unknowns = 20000 + mean_.dirty.size() / 200;
+  const double first_rms = anchor_.size.rms;
   SkyModel best = model_;
   Size least = {HUGE_VAL, HUGE_VAL};
   int stale = 0;
@@ -184,7 +186,9 @@ Stop Deconvolver::iterate() {
     const Detections detections =
         detector_.detect(data_.mean_residual(), model_, noise_, 2 * expected_error());
     const double rms = size_of(data_.mean_residual().level(0), team_).rms;
-    if (!(rms < 3 * least.rms + least_noise_)) {
+    // With a whole PSF a bad round mends itself, since the next one finds what it lost.
+    const double tolerated = overlaps_.doubt(1) > 0 ? least.rms : first_rms;
+    if (!(rms < 3 * tolerated + least_noise_)) {
       go_back_to(best);
       return Stop::no_improvement;
     }
@@ -219,6 +223,11 @@ Stop Deconvolver::iterate() {
 }
 
 Deconvolution Deconvolver::run() {
+  if (2 * beam_.minor >
+      static_cast<double>(std::min(mean_.dirty.shape()[0], mean_.dirty.shape()[1]))) {
+    execution_.note(
+        "the image is hardly larger than the beam, so it cannot be deconvolved; check the cell");
+  }
   start();
   result_.stop = iterate();
   if (reducer_ && !exact_) major_cycle();

@@ -97,6 +97,7 @@ Detector::Detector(const Array& psf, const Beam& beam, const Overlaps& overlaps,
   double far = 0;
   double energy = 0;
   double fine_energy = 0;
+  Sums rim = {};
   for (Index y = 0; y < (height + 1) / 2 - margin; y += y < 16 * fine_step_ ? 1 : stride) {
     const Index copies = y == 0 ? 1 : y < 16 * fine_step_ ? 2 : 2 * stride;
     for (Index x = margin - width / 2; x < (width + 1) / 2 - margin; ++x) {
@@ -104,10 +105,13 @@ Detector::Detector(const Array& psf, const Beam& beam, const Overlaps& overlaps,
       if (std::max(y, std::abs(x)) > Overlaps::reach) far = std::max<double>(far, std::abs(*pixel));
       const double pairs =
           copies * std::max<Index>(0, image.y - y) * std::max<Index>(0, image.x - std::abs(x));
+      if (3 * y > height || 3 * std::abs(x) > width) add_to(rim, {*pixel * *pixel, 1});
       energy += pairs * *pixel * *pixel;
       fine_energy += pairs * std::pow(fine(pixel), 2);
     }
   }
+  psf_ = {1, height, width};
+  rim_ = std::sqrt(rim[0] / std::max(1.0, rim[1]));
   fine_gain_ = std::sqrt(std::abs(fine(middle))) + 1e-30;
   sidelobes_ = std::clamp(1.5 * far, 0.1, 0.9);
   freedom_ = std::pow(image.size(), 2) / energy;
@@ -167,9 +171,48 @@ LevelNoise Detector::measure_noise(const Pyramid& residual, double fitted) const
   return noise;
 }
 
+double Detector::missing_sidelobes(const SkyModel& model) const {
+  const auto reached = [](double place, double image, double psf) {
+    return (std::min(image, place + psf / 2) - std::max(0.0, place - psf / 2)) / image;
+  };
+  double power = 0;
+  for (Index i = 0; i < model.size(); ++i) {
+    const Site& site = model.sites[i];
+    const double missed =
+        1 - reached(site.pixel_x(), image_.x, psf_.x) * reached(site.pixel_y(), image_.y, psf_.y);
+    power += missed * overlaps_.own(site.level) * std::pow(model.coefficients[i], 2);
+  }
+  // Those sidelobes are far from Gaussian, hence the margin.
+  return 2.5 * rim_ * std::sqrt(power);
+}
+
+std::vector<SkyModel::Entry> Detector::undetected(const SkyModel& model,
+                                                  const LevelNoise& noise) const {
+  std::vector<SkyModel::Entry> entries;
+  const auto add = [&](const Site& site) {
+    if (allows(site))
+      entries.push_back(
+          {site, std::pow(wing_threshold * noise[site.level], 2) / overlaps_.own(site.level)});
+  };
+  for (Index i = 0; i < model.size(); ++i) {
+    const Site& site = model.sites[i];
+    if (site.level == 0 || model.variances[i] == 0) continue;
+    add(site);
+    const int finer = *std::prev(std::ranges::find(levels_, site.level));
+    if (finer == 0 || finer + 1 < site.level) continue;
+    for (int corner = 0; corner < 4; ++corner)
+      add({finer, 2 * site.x + corner % 2, 2 * site.y + corner / 2});
+  }
+  return entries;
+}
+
 bool Detector::allows(const Site& site) const {
   if (std::min(site.x, site.y) < 0 || site.pixel_x() >= image_.x || site.pixel_y() >= image_.y)
     return false;
+  // The overlaps know nothing of the image's edge, so near it only the finest levels serve.
+  const Index margin = std::min<Index>(
+      {site.pixel_x(), site.pixel_y(), image_.x - site.pixel_x(), image_.y - site.pixel_y()});
+  if (levels_.size() > 1 && site.level > levels_[1] && margin < 1 << site.level) return false;
   Prior prior = Prior::automatic;
   if (options_.regions) {
     prior = static_cast<Prior>(options_.regions[site.pixel_y() * image_.x + site.pixel_x()]);

@@ -36,6 +36,11 @@ class Detector {
   Detections detect_highest(const Pyramid& residual, const SkyModel& model,
                             const LevelNoise& noise) const;
 
+  /// Structure at the noise level cannot be ruled out: on a model's sites, or a level finer.
+  std::vector<SkyModel::Entry> undetected(const SkyModel& model, const LevelNoise& noise) const;
+  /// The r.m.s. that a model's sidelobes beyond the edge of a short PSF leave in the residual.
+  double missing_sidelobes(const SkyModel& model) const;
+
   /// How many times the noise a new pixel must reach.
   double threshold() const { return thresholds_[0]; }
   /// How many independent values the image has.
@@ -82,6 +87,9 @@ class Detector {
   double fine_gain_ = 0;
   /// What a peak may raise beyond the reach of the overlaps, as a share of its height.
   double sidelobes_;
+  Extents psf_;
+  /// The PSF's r.m.s. near its edge.
+  double rim_;
   double freedom_;
   double fine_freedom_;
 };

@@ -46,7 +46,7 @@ SkyImages Deconvolver::restore(const Array& model, const Array& residual, const 
 
 // A draw's distance from the mean solves the same equations, for a draw of the noise and the prior.
 Array Deconvolver::posterior_deviation(const Beam& beam) {
-  model_.update({});
+  model_.update(detector_.undetected(model_, noise_));
   subspaces_.prepare(model_, noise_, 0, 0);
   data_.plan_noise(reduction_.natural ? std::optional(noise_[0]) : std::nullopt);
   const Shape& shape = mean_.dirty.shape();
@@ -66,8 +66,7 @@ Array Deconvolver::posterior_deviation(const Beam& beam) {
     }
     Coefficients draw(right.size());
     if (!subspaces_.solve(model_, std::move(right), {0, 0.1}, 2000, draw)) {
-      throw ConvergenceError(
-          "the posterior draws do not converge. They need a PSF of twice the image's size");
+      throw ConvergenceError("the posterior draws do not converge");
     }
     const Image& image = smooth(data_.image_of(model_, draw, -1));
     team_.for_rows(shape[0], pitch, [&](Range rows, int) {

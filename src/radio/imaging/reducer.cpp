@@ -192,6 +192,10 @@ std::unique_ptr<Reducer> Reducer::create(VisibilitySource& source, const Reducti
                                  longest, grid.width, grid.height));
   }
   check_gridding(grid, options.gridding);
+  if (const double width = grid.cell * std::max(grid.width, grid.height); width > 3) {
+    throw InputError(fmt::format(
+        "the image is {:.2g} times as wide as the whole sky; check the unit of --cell", width / 2));
+  }
   if (options.gridding.accuracy < finest_float_accuracy) {
     return std::make_unique<ReducerOf<double>>(source, options, reserved, team, execution);
   }
