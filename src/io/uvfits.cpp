@@ -77,7 +77,10 @@ class Uvfits final : public RowFile {
     refuse_columns();
   }
   std::unique_ptr<radio::VisibilitySink> write_column(const NewColumn&) override {
-    throw InputError(fmt::format("{} is UVFITS, which has no columns; name a new file", name_));
+    throw InputError(
+        fmt::format("{} is UVFITS, which has no columns; name a new file with --corrected FILE "
+                    "(for apply and predict, -o FILE)",
+                    name_));
   }
 
  private:

@@ -2,10 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <numbers>
+
 #include "io/formats.hpp"
 #include "io/gains_file.hpp"
 #include "io/text.hpp"
 #include "jobs/run_record.hpp"
+#include "radio/sky_axes.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -25,6 +28,20 @@ void read_interval(const std::string& text, radio::CalibrationOptions& options) 
   };
   options.times = length(parts[0]);
   if (parts.size() > 1) options.channels = length(parts.back());
+}
+
+/// Beside a direction in the field, a far one is a bright source in a sidelobe.
+void note_far_model(const radio::Model& model, radio::Direction centre,
+                    const Execution& execution) {
+  double cosine = -1;
+  for (const auto& predictor : model)
+    cosine = std::max(cosine, radio::relative_axes(predictor->patch().position, centre)[2][2]);
+  const double degrees = std::acos(std::min(cosine, 1.0)) * 180 / std::numbers::pi;
+  if (degrees > 10) {
+    execution.note(fmt::format(
+        "the sky model is centred {:.0f} degrees from the phase centre; check --sky and --field",
+        degrees));
+  }
 }
 
 Json to_json(const radio::FittedPrior& prior) {
@@ -106,6 +123,7 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
   radio::VisibilitySource& source =
       job.open(io::Purpose::calibration, applies && request.corrected.empty());
   const radio::Model model = job.model();
+  note_far_model(model, source.observation().phase_centre, execution);
   radio::ApplyOptions applying;
   if (applies)
     applying = job.apply_options(patches_of(model), request.residual ? model : radio::Model());

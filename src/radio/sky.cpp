@@ -53,6 +53,24 @@ void check(const Component& component) {
     throw InputError("a source has a spectral index but no reference frequency");
 }
 
+/// A model with nothing on the observed half of the sky belongs to another field.
+void check_distance(const std::string& name, const Sky& sky, Direction centre) {
+  std::vector<double> cosines;
+  const auto add = [&](Direction position) {
+    cosines.push_back(relative_axes(position, centre)[2][2]);
+  };
+  for (const Component& component : sky.components) add(component.position);
+  for (const SkyImage& image : sky.images) add(image.centre.value_or(centre));
+  if (cosines.empty()) return;
+  const double degrees =
+      std::acos(std::clamp(std::ranges::max(cosines), -1.0, 1.0)) * 180 / std::numbers::pi;
+  if (degrees > 90) {
+    throw InputError(fmt::format(
+        "the sky model '{}' is {:.0f} degrees from the phase centre; check --sky and --field", name,
+        degrees));
+  }
+}
+
 /// A component in the axes of uvw, scaled so that products with uvw are in seconds.
 struct Placed {
   Vector offset, major, minor;
@@ -83,6 +101,7 @@ class SkyPredictor final : public Predictor {
         if (component.flux[i] != 0) stokes_ = 4;
       }
     }
+    check_distance(patch().name, sky_, centre_);
   }
 
   /// Each call transforms the images anew.

@@ -142,6 +142,8 @@ def test_program_from_simulation_to_corrected_column(program):
     )
     assert np.load("m/samples.npy").shape == (64, 6, 8, 8, 1, 2, 2)
     assert "no columns" in program.fails("radio apply b.uvfits g")
+    refusal = program.fails("radio calibrate b.uvfits --point-source 1 --apply -o h")
+    assert "--corrected FILE" in refusal
     assert "not an H5parm" in program.fails("radio apply a.ms g.png")
 
     # Weights that belong to other values are not used.

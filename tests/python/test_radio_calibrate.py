@@ -242,6 +242,27 @@ def test_robust_weights_see_past_interference(method):
     assert error(data.values + struck * bursts, robust=True) < 1.2 * clean
 
 
+def test_a_model_of_another_part_of_the_sky_is_refused(caplog):
+    caplog.set_level("INFO")
+    data = radio.simulate(point_source=1, ra=30, dec=-40, times=2, noise=0.1)
+    near, far = radio.Component(30, -40, 1), radio.Component(210, 10, 1e-3)
+    with pytest.raises(InputError, match="150 degrees from the phase centre"):
+        radio.calibrate(data, [far])
+    assert radio.calibrate(data, [near, far]).summary["chi2_after"] < 1.5
+    assert "degrees" not in caplog.text
+    radio.calibrate(replace(data, phase_centre=(30, -20)), [near])
+    assert "centred 20 degrees from the phase centre" in caplog.text
+
+
+def test_many_weak_gains_get_a_note(caplog):
+    caplog.set_level("INFO")
+    data = radio.simulate(point_source=1, antennas=12, times=30, channels=4, noise=3)
+    radio.calibrate(data, point_source=1, interval="all,all")
+    assert "too weak" not in caplog.text
+    radio.calibrate(data, point_source=1)
+    assert "use a longer --interval or --method mgvi" in caplog.text
+
+
 def test_faults_are_named():
     data, models, _ = problem()
     only = {"values": data.values[..., 1:2], "weights": None, "correlations": ["XY"]}

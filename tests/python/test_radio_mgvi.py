@@ -119,6 +119,35 @@ def test_gaps_are_filled_and_dead_antennas_flagged(noise):
         assert 0.55 < np.mean(abs(sigmas[~np.isnan(sigmas)]) < 1) < 0.85
 
 
+@pytest.mark.parametrize("seed", [3, 4, 5])
+@pytest.mark.parametrize("lost", ["all", "rows", "antenna"])
+@pytest.mark.parametrize(
+    ("scale", "length", "gap", "filled"),
+    [(6, 10, (26, 33), 0.9), (2, 10, (21, 35), 0.5), (1.5, 5, (21, 35), 0), (6, 10, (15, 45), 0)],
+)
+def test_no_turn_slips_unflagged_across_a_gap(scale, length, gap, filled, lost, seed):
+    plan = {"antennas": 12, "times": 60, "channels": 4, "correlations": "XX,YY", "noise": 0.5}
+    scales = {"phase_scale": scale, "time_scale": f"{length}min", "frequency_scale": "1000GHz"}
+    data = radio.simulate(point_source=1, corrupt="diagonal", seed=seed, **plan, **scales)
+    truth = data.gains.values.mean(1, keepdims=True)
+    missing = np.zeros(truth.shape, bool)
+    missing[slice(*gap), :, 2 if lost == "antenna" else slice(None)] = True
+    steps = np.unique(data.times, return_inverse=True)[1]
+    rows = (steps >= gap[0]) & (steps < gap[1])
+    if lost == "rows":
+        names = ("uvw", "antennas", "times", "values", "weights")
+        data = replace(data, **{name: getattr(data, name)[~rows] for name in names})
+        truth, missing = (np.delete(array, slice(*gap), 0) for array in (truth, missing))
+    else:
+        data.weights[rows & ((data.antennas == 2).any(1) | (lost == "all"))] = 0
+    found = radio.calibrate(data, point_source=1, method="mgvi", interval="1,all", reference="0")
+    flagged = np.isnan(found.gains.values)
+    assert not flagged[~missing].any()
+    assert flagged.sum() <= (1 - filled) * missing.sum()
+    errors = np.angle(found.gains.values / truth * truth[:, :, :1])[:, :, 1:]
+    assert np.nanmax(abs(errors) / found.gains.phase_errors[:, :, 1:]) < 5.5
+
+
 def test_phases_that_wrap_many_times():
     data = observe(POINT, times=60, corrupt="phase", phase_scale=6, frequency_scale=1e9, noise=0.3)
     result = radio.calibrate(data, POINT, solve="phase", **MGVI)

@@ -110,7 +110,9 @@ class Flagger {
   }
 
   /// A fit to noise can make one gain huge and the rest tiny, so a few never stand alone.
-  void flag_weak_gains() {
+  /// Returns the share that it flags.
+  double flag_weak_gains() {
+    double all = 0, weak = 0;
     for (Index cell = 0; cell < size_; cell += per_cell_) {
       for (Index first = cell; first < cell + per_antenna_; first += group_) {
         Index solved = 0, strong = 0;
@@ -119,10 +121,15 @@ class Flagger {
           strong += snr(place) > min_snr_ ? 1 : 0;
         }
         for (Index place = first; place < cell + per_cell_; place += per_antenna_) {
-          if (strong < std::min<Index>(solved, 3) || snr(place) <= min_snr_) flag(place);
+          const int counts = snr(place) > 0 ? 1 : 0;
+          all += counts;
+          if (strong >= std::min<Index>(solved, 3) && snr(place) > min_snr_) continue;
+          weak += counts;
+          flag(place);
         }
       }
     }
+    return weak / std::max(all, 1.0);
   }
 
   /// For each antenna: mainly how many gains it has, and then how good they are.
@@ -170,7 +177,12 @@ Calibration from_solutions(const std::vector<Solution>& solutions, const Interva
   collect(solutions, result);
   Flagger flagger(result.gains, options.min_snr);
   flagger.flag_dead_feeds();
-  flagger.flag_weak_gains();
+  if (const double share = flagger.flag_weak_gains(); share > 0.2) {
+    execution.note(
+        fmt::format("{:.0f}% of the gains are too weak and are flagged, and the errors of the rest "
+                    "are too small; use a longer --interval or --method mgvi",
+                    100 * share));
+  }
   result.reference = choose_reference(reference, flagger.scores(), result.gains.antennas);
   apply_reference(result.gains, result.reference, intervals);
   for (float& error : result.gains.phase_errors) error = std::min(error, std::numbers::pi_v<float>);

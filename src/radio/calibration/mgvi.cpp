@@ -329,10 +329,13 @@ class Posterior {
   }
 
   /// Calls visit(column, its place in the gains, its referenced gain at the mean, the reference's
-  /// column or -1) for each column that shows signal.
+  /// column or -1) for each column that shows signal, unless its phase may be off by part of a turn
+  /// that slipped in a gap.
   template <class Visit>
   void for_gains(Index cell, const Calibration& result, const Visit& visit) const {
     const std::vector<double>& scores = problem_.start.scores;
+    const std::vector<bool>&seen = problem_.start.seen, &unsure = problem_.start.unsure;
+    const Index row = cell / grid_.frequencies * width_;
     const Index first = result.gains.place(problem_.times[cell / grid_.frequencies],
                                            problem_.columns[cell % grid_.frequencies]);
     const float *logs = &fields_[amplitudes][cell * width_],
@@ -341,7 +344,8 @@ class Posterior {
       const Index wanted = hand * grid_.pitch() + result.reference;
       const Index reference = scores[wanted] > 0 ? wanted : -1;
       for (Index p = 0, column = hand * grid_.pitch(); p < grid_.antennas; ++p, ++column) {
-        if (scores[column] == 0) continue;
+        if (scores[column] == 0 || unsure[row + column]) continue;
+        if (unsure[row + wanted] && !seen[row + column]) continue;
         const float size = parts_.size() == 1
                                ? 1
                                : static_cast<float>(problem_.start.level) * std::exp(logs[column]);
@@ -413,7 +417,7 @@ Calibration solve_mgvi(std::vector<Cell>& cells, const Intervals& intervals,
     execution.progress(
         "starting", static_cast<double>(window) / static_cast<double>(observation.windows.size()));
     Problem problem = problem_of(window, cells, intervals, result.gains);
-    problem.start = find_start(problem.cells, problem.grid, options.min_snr, team);
+    problem.start = find_start(problem.cells, problem.grid, problem.axes[0], options.min_snr, team);
     for (Index column = 0; column < problem.grid.columns(); ++column) {
       if (problem.start.scores[column] > 0)
         scores[column % problem.grid.pitch()] += problem.start.scores[column];

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <map>
 #include <numbers>
+#include <numeric>
 
+#include "radio/calibration/mgvi_turns.hpp"
 #include "radio/jones.hpp"
 
 namespace skerry::radio {
@@ -109,8 +111,9 @@ class Boxes {
   }
 
   /// An antenna's log-gain in every box. A box with no clear gain takes a neighbour's.
-  std::vector<std::complex<double>> unwrapped(Index p) {
+  Track unwrapped(Index p) {
     std::vector<std::complex<double>> logs(times_ * frequencies_, NAN);
+    std::vector<bool> seen(times_);
     const auto row = [&](Index time) {
       return std::span(logs).subspan(time * frequencies_, frequencies_);
     };
@@ -132,10 +135,11 @@ class Boxes {
       for (auto& value : now) value += std::complex(0.0, turn * std::round(shift / count / turn));
       fill_gaps(now.data(), frequencies_, 1);
       last = time;
+      seen[time] = true;
     }
     for (Index column = 0; column < frequencies_; ++column)
       fill_gaps(&logs[column], times_, frequencies_);
-    return logs;
+    return {std::move(logs), std::move(seen), std::vector<bool>(times_)};
   }
 
   Index place(Index time, Index column) const { return time * frequencies_ + column; }
@@ -185,10 +189,20 @@ class Boxes {
   std::vector<double> squares_, counts_;
 };
 
+/// The mean time of each box.
+std::vector<double> box_times(std::span<const double> times, int side) {
+  std::vector<double> means;
+  for (std::size_t first = 0; first < times.size(); first += std::size_t{1} << side) {
+    const auto box = times.subspan(first, std::min(std::size_t{1} << side, times.size() - first));
+    means.push_back(std::reduce(box.begin(), box.end()) / static_cast<double>(box.size()));
+  }
+  return means;
+}
+
 }  // namespace
 
-MgviStart find_start(std::span<const Cell> cells, const GainGrid& grid, double min_snr,
-                     Team& team) {
+MgviStart find_start(std::span<const Cell> cells, const GainGrid& grid,
+                     std::span<const double> times, double min_snr, Team& team) {
   const Level level = clear_level(cells, grid, team);
   const Index width = grid.columns();
   MgviStart start = {{Floats(grid.cells() * width), Floats(grid.cells() * width)},
@@ -197,13 +211,26 @@ MgviStart find_start(std::span<const Cell> cells, const GainGrid& grid, double m
                      std::vector<double>(width)};
   constexpr double above_noise = 3.5;
   if (!(level.snr > above_noise)) return start;
+  start.seen = start.unsure = std::vector<bool>(grid.times * width);
   double sum = 0, count = 0;
   for (Index hand = 0; hand < grid.hands; ++hand) {
     Boxes boxes(level, grid, hand);
+    std::vector<Track> tracks;
     for (Index p = 0; p < grid.antennas; ++p) {
-      const std::vector<std::complex<double>> logs = boxes.unwrapped(p);
+      Track& track = tracks.emplace_back(boxes.unwrapped(p));
+      double& score = start.scores[hand * grid.pitch() + p];
+      score = std::isnan(track.logs[0].real()) ? 0 : boxes.score(p, min_snr);
+      if (score == 0) track.seen.assign(track.seen.size(), false);
+    }
+    const auto across = static_cast<double>(boxes.place(1, 0));
+    count_turns(tracks, box_times(times, level.sides[0]), 1 / (level.snr * level.snr * across));
+    for (Index p = 0; p < grid.antennas; ++p) {
+      const auto& [logs, seen, unsure] = tracks[p];
       const Index column = hand * grid.pitch() + p;
-      start.scores[column] = std::isnan(logs[0].real()) ? 0 : boxes.score(p, min_snr);
+      for (Index time = 0; time < grid.times; ++time) {
+        start.seen[time * width + column] = seen[time >> level.sides[0]];
+        start.unsure[time * width + column] = unsure[time >> level.sides[0]];
+      }
       for (Index cell = 0; cell < grid.cells() && start.scores[column] > 0; ++cell) {
         const auto value = logs[boxes.place(cell / grid.frequencies >> level.sides[0],
                                             cell % grid.frequencies >> level.sides[1])];

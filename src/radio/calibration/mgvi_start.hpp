@@ -29,10 +29,14 @@ struct MgviStart {
   double noise = 0;
   /// By column: 0 if it shows no signal, and else higher the better it would do as the reference.
   std::vector<double> scores;
+  /// By time and column: whether the data show the gain, and whether it lies in a gap across which
+  /// the number of whole turns is in doubt.
+  std::vector<bool> seen = {}, unsure = {};
 };
 
 /// Solves by Gauss-Newton on intervals that are just long enough to show the gains clearly.
 /// The cells have their places on the grid.
-MgviStart find_start(std::span<const Cell> cells, const GainGrid& grid, double min_snr, Team& team);
+MgviStart find_start(std::span<const Cell> cells, const GainGrid& grid,
+                     std::span<const double> times, double min_snr, Team& team);
 
 }  // namespace skerry::radio
