@@ -140,16 +140,29 @@ class TurnCounter {
     }
     if (gaps.empty()) return;
     // If no antenna spans the gap, the phase common to all is free to jump.
-    std::complex<double> sum = 0;
-    for (const Gap& gap : gaps) sum += std::polar(1 / gap.variance, gap.excess);
-    const double common = is_shared ? arg(sum) : 0;
-    for (Track& track : tracks_) shift(track, time, -common);
-    for (Gap& gap : gaps) {
-      const double rest = std::remainder(gap.excess - common, turn);
-      shift(*gap.track, time, rest - (gap.excess - common));
-      constexpr double clear_log_odds = 10;
-      gap.is_sure = turn * (turn / 2 - std::abs(rest)) > clear_log_odds * gap.variance;
+    constexpr int trials = 64;
+    const auto cost = [&](double offset) {
+      double sum = 0;
+      for (const Gap& gap : gaps) sum += std::pow(gap.rest(offset), 2) / (2 * gap.variance);
+      return sum;
+    };
+    Doubles offsets(is_shared ? trials : 1);
+    for (Index i = 0; i < std::ssize(offsets); ++i)
+      offsets[i] = turn * static_cast<double>(i) / trials;
+    const double common = std::remainder(std::ranges::min(offsets, {}, cost), turn),
+                 least = cost(common);
+    // Misses that are larger than foreseen make every count less sure.
+    const double clear_log_odds = 10 * std::max(1.0, 2 * least / static_cast<double>(gaps.size()));
+    for (const double offset : offsets) {
+      const double move = std::remainder(offset, turn), penalty = cost(common + move) - least;
+      for (Gap& gap : gaps) {
+        // What it costs to take the next count; nothing if this common phase has already done so.
+        const double margin = std::max(0.0, turn / 2 - std::abs(gap.rest(common) - move));
+        if (penalty + turn * margin / gap.variance < clear_log_odds) gap.is_sure = false;
+      }
     }
+    for (Track& track : tracks_) shift(track, time, -common);
+    for (const Gap& gap : gaps) shift(*gap.track, time, gap.rest(common) - (gap.excess - common));
     const bool is_lost =
         is_shared && 2 * std::ranges::count(gaps, true, &Gap::is_sure) <= std::ssize(gaps);
     for (const Gap& gap : gaps) bridge(*gap.track, gap.last, time, is_lost || !gap.is_sure);
@@ -162,7 +175,10 @@ class TurnCounter {
     Index last;
     /// The jump in phase less its prediction, and the variance of that.
     double excess, variance;
-    bool is_sure = false;
+    bool is_sure = true;
+
+    /// The excess over a common phase, with the nearest number of turns taken out.
+    double rest(double common) const { return std::remainder(excess - common, turn); }
   };
 
   bool continues(const Track& track, Index time) const {
