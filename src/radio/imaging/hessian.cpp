@@ -43,8 +43,8 @@ GriddedData grid_data(const SubBand& band, Team& team) {
   const std::vector<double> along_x = corrections(size.x);
   const std::vector<double> along_y = corrections(size.y);
   GriddedData data = {Array(band.dirty.shape(), dtype_of<T>),
-                            Array({2, 2 * size.y, 2 * size.x}, dtype_of<T>),
-                            Array({2 * size.y, 2 * size.x}, dtype_of<T>)};
+                      Array({2, 2 * size.y, 2 * size.x}, dtype_of<T>),
+                      Array({2 * size.y, 2 * size.x}, dtype_of<T>)};
   const Array uncorrected(band.dirty.shape(), dtype_of<T>);
   team.for_each(size.y, [&](Index y, int) {
     for (Index x = 0, i = y * size.x; x < size.x; ++x, ++i) {
