@@ -62,7 +62,7 @@ bool is_better(const Mixture& trial, const Mixture& before) {
   if (before.fit().misfit() < misfit + least_gain) return false;
   // Taking any reads from the genomes takes the instrument's quirks with them, and proves nothing.
   const double kept = trial.known_share() / std::max(before.known_share(), least_share);
-  return misfit < before.fit().misfit() * std::max(0.85 * kept * kept, 0.2);
+  return misfit < before.fit().misfit() * std::max(0.7 * kept * kept, 0.2);
 }
 
 /// Whether a large claim fits worse than a strain would. The rest of a sample can dilute that.
