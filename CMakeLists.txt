@@ -53,6 +53,8 @@ file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(skerry_program ${program_sources})
 set_target_properties(skerry_program PROPERTIES OUTPUT_NAME skerry)
 target_link_libraries(skerry_program PRIVATE skerry skerry_internal CLI11::CLI11)
+# It only parses arguments, and CLI11 takes twice as long to compile at -O3.
+target_compile_options(skerry_program PRIVATE $<$<CONFIG:Release>:-O1>)
 set(modules)
 
 include(cmake/genome.cmake)
