@@ -3,6 +3,8 @@ project(skerry VERSION 0.1.0 LANGUAGES CXX)
 
 option(SKERRY_PYTHON "Build the Python extension" OFF)
 option(SKERRY_PLOTS "Build the plotting module, which needs MathGL" ON)
+option(SKERRY_MPI "Build the MPI module, if MPI is found" ON)
+option(SKERRY_CUDA "Build the CUDA module, if nvcc is found" ON)
 option(SKERRY_TESTS "Build the C++ tests" OFF)
 option(SKERRY_BENCHMARKS "Build the benchmarks' peers, which need FFTW" OFF)
 option(SKERRY_WERROR "Treat warnings as errors" OFF)
@@ -35,7 +37,7 @@ target_compile_options(skerry_internal INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${SKERRY_WERROR}>:-Werror>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(plot|modules)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cuda|modules|plot)/[^/]*$")
 add_library(skerry SHARED ${sources})
 add_library(skerry::skerry ALIAS skerry)
 target_compile_features(skerry PUBLIC cxx_std_20)
@@ -57,7 +59,9 @@ target_link_libraries(skerry_program PRIVATE skerry skerry_internal CLI11::CLI11
 target_compile_options(skerry_program PRIVATE $<$<CONFIG:Release>:-O1>)
 set(modules)
 
+include(cmake/cuda.cmake)
 include(cmake/genome.cmake)
+include(cmake/mpi.cmake)
 include(cmake/radio.cmake)
 
 if(SKERRY_PLOTS)

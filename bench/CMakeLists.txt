@@ -14,3 +14,21 @@ target_link_libraries(transform_pair PRIVATE skerry skerry_internal PkgConfig::f
 add_executable(jacobi_step jacobi_step.cpp)
 target_link_libraries(jacobi_step PRIVATE skerry skerry_internal)
 target_compile_options(jacobi_step PRIVATE -O3 -march=native)
+
+# Each program in gpu/ times one kind of kernel, for the script of the same name.
+file(GLOB gpu_timers CONFIGURE_DEPENDS gpu/*.cpp)
+set(timers)
+foreach(source ${gpu_timers})
+  cmake_path(GET source STEM name)
+  add_executable(time_${name} ${source})
+  target_link_libraries(time_${name} PRIVATE skerry skerry_internal)
+  list(APPEND timers time_${name})
+endforeach()
+
+if(TARGET skerry_cuda AND SKERRY_TESTS)
+  set(kit_targets skerry skerry_cuda skerry_program skerry_tests ${timers})
+  list(TRANSFORM kit_targets REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE kit_files)
+  add_custom_target(gpu_kit
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/gpu/pack ${PROJECT_BINARY_DIR}/gpu-kit ${kit_files})
+  add_dependencies(gpu_kit ${kit_targets})
+endif()

@@ -47,6 +47,12 @@ def run_json(*command: object) -> Any:
     return json.loads(subprocess.run(words, check=True, stdout=subprocess.PIPE).stdout)
 
 
+def on_ranks(count: int) -> list[str]:
+    """The words that start the program on that many ranks of this machine."""
+    options = "--allow-run-as-root --oversubscribe --mca pml ob1 --mca btl self,vader"
+    return ["mpirun", *options.split(), "-n", str(count), str(PROGRAM)]
+
+
 def peak_bytes(*command: object) -> int:
     """A command's peak resident memory. GNU time starts it, so none of ours is counted."""
     words = ["/usr/bin/time", "--format=%M", *(str(word) for word in command)]

@@ -41,6 +41,7 @@ def main() -> None:
                     results.append(asdict(result))
     if not results:
         sys.exit(f"no benchmark has '{wanted}' in its name")
+    BUILD.mkdir(exist_ok=True)
     (BUILD / "bench.json").write_text(json.dumps(results, indent=1) + "\n")
 
 

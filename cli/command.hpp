@@ -14,6 +14,8 @@ struct Invocation {
   bool quiet = false;
   bool json = false;
   std::function<jobs::Report(const Execution&)> job;
+  /// Whether the job shares its work under `mpirun`. If not, the first rank runs it alone.
+  bool divides = false;
   /// A line for people on what the job did, from its summary.
   std::function<std::string(const jobs::Json&)> describe;
 };

@@ -7,6 +7,13 @@
 
 namespace skerry {
 
+enum class Device {
+  cpu,
+  cuda,  ///< An NVIDIA GPU. A job that cannot use one throws InputError, and never falls back.
+};
+
+class Ranks;
+
 /// How a job runs, as opposed to what it computes. Callbacks run on the calling thread.
 struct Execution {
   /// 0 uses every core that the process is allowed.
@@ -15,6 +22,9 @@ struct Execution {
   std::function<void(std::string_view stage, double fraction)> on_progress = {};
   /// Called with anything that the user should know but that does not stop the job.
   std::function<void(const std::string& message)> on_note = {};
+  Device device = Device::cpu;
+  /// The processes that share the job. The program sets it under `mpirun`.
+  Ranks* ranks = nullptr;
 
   void progress(std::string_view stage, double fraction) const {
     if (on_progress) on_progress(stage, fraction);

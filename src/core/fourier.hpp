@@ -21,6 +21,8 @@ struct ModeTable {
 
   explicit operator bool() const { return static_cast<bool>(values); }
   const T* group(Index index) const { return values.data() + index * width * lanes; }
+  /// A FourierWork on a GPU needs its tables there.
+  void move_to(Gpu* gpu) { values.move_to(gpu); }
 };
 
 /// The transform of a real periodic grid, in two passes that each work in cache:

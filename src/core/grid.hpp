@@ -44,8 +44,10 @@ template <class T>
 class Grid {
  public:
   Grid() = default;
-  explicit Grid(const Extents& extents)
-      : extents_(extents), pitch_(pitch_of(extents)), values_(extents.rows() * pitch_ + lanes) {}
+  explicit Grid(const Extents& extents, Gpu* gpu = nullptr)
+      : extents_(extents),
+        pitch_(pitch_of(extents)),
+        values_(extents.rows() * pitch_ + lanes, gpu) {}
 
   static Index pitch_of(const Extents& extents) { return round_up(extents.x, 2 * lanes) + lanes; }
   static double bytes_of(const Extents& extents) {
@@ -56,8 +58,16 @@ class Grid {
   const Extents& extents() const { return extents_; }
   Index pitch() const { return pitch_; }
   T* row(Index index) const { return values_.data() + lanes + index * pitch_; }
-  void clear() const { std::fill_n(values_.data(), values_.size(), T{0}); }
+  void clear() const { clear_bytes(gpu(), values_.data(), values_.bytes().size()); }
   std::span<std::byte> bytes() const { return values_.bytes(); }
+
+  /// Null on the host.
+  Gpu* gpu() const { return values_.gpu(); }
+  void move_to(Gpu* place) { values_.move_to(place); }
+  /// Copies a grid of the same extents, wherever each of them is.
+  void assign(const Grid& other) const {
+    copy_bytes(gpu() ? gpu() : other.gpu(), other.values_.data(), bytes().size(), values_.data());
+  }
 
  private:
   Extents extents_;

@@ -13,6 +13,7 @@
 #include <new>
 #include <system_error>
 
+#include "core/gpu.hpp"
 #include "core/scratch.hpp"
 #include "skerry/error.hpp"
 
@@ -91,14 +92,29 @@ void require_memory(double bytes, std::string_view purpose) {
 }
 
 void ReleasePages::operator()(void* start) const {
-  if (size < smallest_mapping) {
+  if (gpu) {
+    gpu->release(start);
+  } else if (size < smallest_mapping) {
     ::operator delete(start, vector_alignment);
   } else {
     munmap(start, mapped_size(size));
   }
 }
 
-Pages allocate(std::size_t size) {
+void copy_bytes(Gpu* gpu, const void* from, std::size_t size, void* to) {
+  if (size == 0) return;
+  if (gpu) return gpu->copy(from, size, to);
+  std::memcpy(to, from, size);
+}
+
+void clear_bytes(Gpu* gpu, void* start, std::size_t size) {
+  if (size == 0) return;
+  if (gpu) return gpu->clear(start, size);
+  std::memset(start, 0, size);
+}
+
+Pages allocate(std::size_t size, Gpu* gpu) {
+  if (gpu) return {gpu->allocate(std::max<std::size_t>(size, 1)), {size, gpu}};
   if (size < smallest_mapping) {
     return {std::memset(::operator new(size, vector_alignment), 0, size), {size}};
   }

@@ -30,11 +30,15 @@ class Team {
  public:
   /// 0 threads means every core that the process is allowed.
   explicit Team(int threads = 1);
+  /// One thread that hands all rows at once to a GPU's kernels. Without a GPU, just one thread.
+  explicit Team(Gpu* gpu) : Team(1) { gpu_ = gpu; }
   ~Team();
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
 
   int size() const { return size_; }
+  /// Where the arrays that this team works on are. Null for the host.
+  Gpu* gpu() const { return gpu_; }
   /// Ends the threads, for a team that outlives a call. They start again when they are needed.
   void dismiss();
 
@@ -88,12 +92,15 @@ class Team {
     Index end;
   };
 
-  static Index rows_per_block(Index row_length) { return ceil_div(16384, row_length); }
+  Index rows_per_block(Index row_length) const {
+    return gpu_ ? Index{1} << 56 : ceil_div(16384, row_length);
+  }
   void run(Index count, const void* context, Call call);
   void work(int worker);
   void serve(int worker);
 
   int size_;
+  Gpu* gpu_ = nullptr;
   std::vector<std::thread> threads_;
   std::vector<Share> shares_;
   std::vector<Sums> partial_sums_;

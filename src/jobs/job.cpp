@@ -29,6 +29,12 @@ std::size_t choice_index(std::string_view option, const std::string& value,
   return found - names.begin();
 }
 
+Execution on_device(const std::string& name, Execution execution) {
+  execution.device =
+      choose<Device>("--device", name, std::array<std::string_view, 2>{"cpu", "cuda"});
+  return execution;
+}
+
 Length parse_length(std::string_view option, const std::string& text) {
   constexpr double degree = std::numbers::pi / 180;
   using enum Length::Unit;

@@ -8,6 +8,7 @@
 #include "io/figure.hpp"
 #include "io/image.hpp"
 #include "io/staging.hpp"
+#include "skerry/execution.hpp"
 
 // A job goes from the user's inputs, as files or arrays, to their outputs.
 // The program and the Python package both run these and nothing else.
@@ -39,6 +40,9 @@ Enum choose(std::string_view option, const std::string& value,
             std::span<const std::string_view> names) {
   return static_cast<Enum>(choice_index(option, value, names));
 }
+
+/// The same execution, on the device that --device names.
+Execution on_device(const std::string& name, Execution execution);
 
 /// A number with or without a unit. An angle is in radians.
 struct Length {

@@ -10,6 +10,9 @@ import skerry
 ROOT = Path(__file__).parents[2]
 PROGRAM = ROOT / "build" / "skerry"
 
+# The GPU's kernels, compiled for the host. Set it to "cuda" to test on a real GPU.
+os.environ.setdefault("SKERRY_CUDA_MODULE", "cuda_on_host")
+
 
 @pytest.fixture(params=skerry.instruction_sets())
 def instruction_set(request):
@@ -29,10 +32,18 @@ def public_data():
 class Program:
     """Runs the program. A string is split into words; anything else is one argument."""
 
-    @staticmethod
-    def command(*arguments):
+    def __init__(self, launcher=()):
+        self.launcher = launcher
+
+    def on_ranks(self, count):
+        """The same program under mpirun, on loopback."""
+        options = "--allow-run-as-root --oversubscribe --bind-to none --quiet --timeout 120"
+        transport = "--mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1"
+        return Program(f"mpirun {options} {transport} -n {count}".split())
+
+    def command(self, *arguments):
         words = (a.split() if isinstance(a, str) else [str(a)] for a in arguments)
-        return [str(PROGRAM), *(word for part in words for word in part)]
+        return [*self.launcher, str(PROGRAM), *(word for part in words for word in part)]
 
     def run(self, *arguments, **options):
         command = self.command(*arguments)
