@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from casacore import tables
 
-from harness import BUILD, PROGRAM, Result, best_times, duration, peak_bytes, run_json
+from harness import BUILD, PROGRAM, Result, best_times, duration, on_ranks, peak_bytes, run_json
 from skerry import radio
 
 DATA = BUILD / "calibration-data"
@@ -160,6 +160,34 @@ def ten_times_the_data() -> Iterator[Result]:
     yield Result("calibrate memory, 40M", "itself at 4M", more / less, 1.5, detail, at_most=True)
 
 
+def against_one_rank(name: str, *options: object) -> Result:
+    """Gains alone, since one rank writes corrected data."""
+    words = [
+        "radio",
+        "calibrate",
+        *options,
+        "--threads",
+        1,
+        "-o",
+        DATA / "ours",
+        "--json",
+        "--quiet",
+    ]
+    one, two = best_times(
+        lambda: run_json(PROGRAM, *words), lambda: run_json(*on_ranks(2), *words), rounds=2
+    )
+    detail = f"{duration(two)} against {duration(one)}"
+    return Result(f"calibrate 40M, {name}, two ranks", "one", one / two, 1.7, detail)
+
+
+def ranks() -> Iterator[Result]:
+    path = Case(times=1240).path
+    (DATA / "sky.txt").write_text(SKY)
+    yield against_one_rank("diagonal", path, "--model-column", "MODEL_0")
+    yield against_one_rank("robust", path, "--model-column", "MODEL_0", "--robust")
+    yield against_one_rank("three directions", path, "--sky", DATA / "sky.txt", "--patches")
+
+
 def mgvi() -> Iterator[Result]:
     from nifty_gains import NiftyGains
 
@@ -237,4 +265,12 @@ def agreement() -> Iterator[Result]:
     yield Result("VLA gains, difference in sigmas", "QuartiCal", float(sigmas), 0.1, detail, True)
 
 
-BENCHMARKS = [diagonal_gains, full_gains, three_directions, ten_times_the_data, mgvi, agreement]
+BENCHMARKS = [
+    diagonal_gains,
+    full_gains,
+    three_directions,
+    ten_times_the_data,
+    ranks,
+    mgvi,
+    agreement,
+]

@@ -17,12 +17,13 @@ class Command {
  public:
   Command(CLI::App& parent, Invocation& invocation, const char* name, const char* help,
           const std::function<jobs::Report(const RadioRequest&, const Execution&)>& job,
-          std::string (*describe)(const Json&))
+          std::string (*describe)(const Json&), bool (*divides)(const RadioRequest&) = nullptr)
       : app(*parent.add_subcommand(name, help)), invocation_(invocation) {
     request.in_place = true;
-    app.callback([&invocation, owned = owner_, job, describe] {
+    app.callback([&invocation, owned = owner_, job, describe, divides] {
       invocation.job = [=](const Execution& execution) { return job(*owned, execution); };
       invocation.describe = describe;
+      invocation.divides = divides && divides(*owned);
     });
   }
 
@@ -100,7 +101,8 @@ class Command {
     app.add_flag("--overwrite", request.overwrite,
                  "Replace visibilities that another program wrote");
     add("--plot", request.plot, "PATH", "Draw the result, as PNG");
-    add("--device", request.device, "NAME", "Where to compute")->default_str("cpu");
+    add("--device", request.device, "NAME", "cpu, or cuda to predict from sky images")
+        ->default_str("cpu");
     add_common_options(app, invocation_, request.seed);
   }
 
@@ -209,7 +211,8 @@ void add_solving(Command& command, const char* default_kind) {
 
 void add_calibrate(CLI::App& radio, Invocation& invocation) {
   Command command(radio, invocation, "calibrate", "Solve for antenna gains, with their errors",
-                  jobs::radio_calibrate, describe_calibration);
+                  jobs::radio_calibrate, describe_calibration,
+                  [](const RadioRequest& request) { return request.method != "mgvi"; });
   RadioRequest& request = command.request;
   add_visibility_options(command.app, request.input, io::Purpose::calibration);
   command.add_model();

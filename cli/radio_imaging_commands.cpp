@@ -110,6 +110,7 @@ void add_radio_imaging_commands(CLI::App& radio, Invocation& invocation) {
     command.callback([&invocation, request, job] {
       if (request->output.empty()) throw CLI::ValidationError("--output needs a path");
       invocation.job = [=](const Execution& execution) { return job(*request, execution); };
+      invocation.divides = job != jobs::radio_deconvolve;
       invocation.describe = [=](const Json& summary) {
         return fmt::format("wrote {}: {}", request->output.string(), describe(summary));
       };
@@ -119,7 +120,7 @@ void add_radio_imaging_commands(CLI::App& radio, Invocation& invocation) {
         ->type_name("DIR")
         ->required();
     command.add_option("--plot", request->plot, "Draw the images")->type_name("FILE.png");
-    command.add_option("--device", request->device, "Where to compute: cpu")
+    command.add_option("--device", request->device, "Where to compute: cpu or cuda")
         ->type_name("NAME")
         ->capture_default_str();
     add_common_options(command, invocation, request->seed);

@@ -71,9 +71,11 @@ class Predictor {
 using Model = std::vector<std::shared_ptr<const Predictor>>;
 
 /// Components are summed directly, and images degridded to the relative error `accuracy`.
+/// A GPU takes only images.
 std::shared_ptr<const Predictor> sky_predictor(std::string name, Sky sky,
                                                const Observation& observation,
-                                               double accuracy = 1e-4, int threads = 0);
+                                               double accuracy = 1e-4, int threads = 0,
+                                               Device device = Device::cpu);
 
 struct ObservingPlan {
   std::vector<Antenna> antennas;

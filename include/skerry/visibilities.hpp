@@ -19,6 +19,12 @@ enum class Correlation { rr, rl, lr, ll, xx, xy, yx, yy, i, q, u, v };
 constexpr std::string_view correlation_names[] = {"RR", "RL", "LR", "LL", "XX", "XY",
                                                   "YX", "YY", "I",  "Q",  "U",  "V"};
 
+/// Some of a window's rows, counted as `Chunk::first` counts them: from `begin` up to `end`.
+struct RowRange {
+  Index begin = 0;
+  Index end = 0;
+};
+
 /// Channels that are stored together: a spectral window, or an IF.
 struct Window {
   /// Its number in the file, from 0.
@@ -31,6 +37,8 @@ struct Window {
   /// The distinct times of its rows, ascending, and how many rows have each.
   std::vector<double> times = {};
   std::vector<Index> row_counts = {};
+  /// For each time, a range that holds all its rows. It may be left empty.
+  std::vector<RowRange> row_ranges = {};
 
   Index channels() const { return static_cast<Index>(frequencies.size()); }
   /// The values in one row.
@@ -104,6 +112,8 @@ class VisibilitySource {
   virtual ~VisibilitySource() = default;
   virtual const Observation& observation() const = 0;
   virtual void rewind() = 0;
+  /// Starts a pass that needs only these rows of each window, and may leave out the other chunks.
+  virtual void rewind_to(std::span<const RowRange> /*rows*/) { rewind(); }
   /// Fills `chunk`, reusing its storage, or returns false at the end. Every pass gives the same
   /// chunks. It may be called from any thread, but by one at a time.
   virtual bool read(Chunk& chunk) = 0;

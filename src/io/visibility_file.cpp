@@ -53,12 +53,12 @@ void RowSet::add(Index row, double time) {
     starts_.push_back(size_);
   }
   ++runs_.back().count;
-  ++size_;
   if (!latest_ || latest_->first != time) {
     if (!std::isfinite(time)) throw InputError(fmt::format("row {} has no valid time", row));
-    latest_ = &*times_.try_emplace(time).first;
+    latest_ = &*times_.try_emplace(time, Tally{0, {size_, size_}}).first;
   }
-  ++latest_->second;
+  ++latest_->second.count;
+  latest_->second.range.end = ++size_;
 }
 
 casa::Runs RowSet::runs(Index first, Index count) const {
@@ -72,9 +72,10 @@ casa::Runs RowSet::runs(Index first, Index count) const {
 }
 
 void RowSet::describe(radio::Window& window) const {
-  for (const auto& [time, count] : times_) {
+  for (const auto& [time, tally] : times_) {
     window.times.push_back(time);
-    window.row_counts.push_back(count);
+    window.row_counts.push_back(tally.count);
+    window.row_ranges.push_back(tally.range);
   }
 }
 
@@ -144,19 +145,33 @@ void RowFile::select_windows(std::vector<Candidate>&& candidates,
   }
   if (stored_.empty()) throw InputError(fmt::format("{} has no channels", name_));
   observation_.count_rows();
+  rewind();
 }
 
 void RowFile::rewind() {
-  for (Stored& stored : stored_) stored.done = 0;
+  for (Stored& stored : stored_) {
+    stored.done = 0;
+    stored.end = stored.rows->size();
+  }
+}
+
+void RowFile::rewind_to(std::span<const radio::RowRange> rows) {
+  for (std::size_t window = 0; window < stored_.size(); ++window) {
+    Stored& stored = stored_[window];
+    const auto [begin, end] = rows[window];
+    const Index step = radio::chunk_rows(stored.cost);
+    stored.done = begin / step * step;
+    stored.end =
+        begin < end ? std::min(stored.rows->size(), (end + step - 1) / step * step) : stored.done;
+  }
 }
 
 bool RowFile::read(radio::Chunk& chunk) {
   const auto next_row = [](const Stored& stored) {
-    return stored.done == stored.rows->size() ? INT64_MAX
-                                              : stored.rows->runs(stored.done, 1)[0].first;
+    return stored.done == stored.end ? INT64_MAX : stored.rows->runs(stored.done, 1)[0].first;
   };
   Stored& next = *std::ranges::min_element(stored_, {}, next_row);
-  const Index rows = std::min(radio::chunk_rows(next.cost), next.rows->size() - next.done);
+  const Index rows = std::min(radio::chunk_rows(next.cost), next.end - next.done);
   if (rows == 0) return false;
   chunk.window = &next - stored_.data();
   chunk.first = next.done;

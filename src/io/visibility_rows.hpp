@@ -23,11 +23,16 @@ class RowSet {
   void describe(radio::Window& window) const;
 
  private:
+  struct Tally {
+    Index count = 0;
+    radio::RowRange range;
+  };
+
   casa::Runs runs_;
   /// How many rows come before each run.
   std::vector<Index> starts_;
-  std::map<double, Index> times_;
-  std::pair<const double, Index>* latest_ = nullptr;
+  std::map<double, Tally> times_;
+  std::pair<const double, Tally>* latest_ = nullptr;
   Index size_ = 0;
 };
 
@@ -39,6 +44,7 @@ class RowFile : public VisibilityFile {
   Index field() const final { return field_; }
   const std::vector<std::string>& notes() const final { return notes_; }
   void rewind() final;
+  void rewind_to(std::span<const radio::RowRange> rows) final;
   bool read(radio::Chunk& chunk) final;
 
  protected:
@@ -49,7 +55,9 @@ class RowFile : public VisibilityFile {
     Index cost;
     Index all_channels = 0;
     std::vector<Index> channels = {};
+    /// The next row of the pass, and where it stops.
     Index done = 0;
+    Index end = 0;
 
     bool has_every_channel() const { return std::ssize(channels) == all_channels; }
   };

@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "core/ranks.hpp"
 #include "io/formats.hpp"
 #include "io/gains_file.hpp"
 #include "io/text.hpp"
@@ -120,13 +121,21 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
   const bool applies = request.apply || request.residual || !request.output_column.empty() ||
                        !request.corrected.empty();
   if (!applies && !request.direction.empty()) throw InputError("--direction needs --apply");
+  Ranks& ranks = Ranks::of(execution);
   radio::VisibilitySource& source =
-      job.open(io::Purpose::calibration, applies && request.corrected.empty());
+      job.open(io::Purpose::calibration, ranks.leads() && applies && request.corrected.empty());
   const radio::Model model = job.model();
   note_far_model(model, source.observation().phase_centre, execution);
   radio::ApplyOptions applying;
   if (applies)
     applying = job.apply_options(patches_of(model), request.residual ? model : radio::Model());
+  // A new column rewrites the table's description, so every rank must have read that by now.
+  // The others take no lock, and have read their rows before the first writes any.
+  ranks.any(false);
+  if (!ranks.leads()) {
+    radio::calibrate(source, model, options, execution);
+    return {};
+  }
 
   std::optional<io::Staging> folder;
   if (!request.output.empty())
@@ -144,6 +153,7 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
     io::write_image(folder->claim("samples.npy"), result.samples, {{}, "", {}, provenance});
     files.push_back("samples.npy");
   }
+  if (sink && ranks.size() > 1) execution.note("one rank applies the gains and writes the data");
   if (sink) radio::apply(source, result.gains, *sink, applying, execution);
   Report report = job.finish();
   if (folder) publish_folder(*folder, request.output, files, report.summary, execution);

@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "core/ranks.hpp"
 #include "io/fits_cards.hpp"
 #include "io/formats.hpp"
 #include "jobs/radio_imaging_files.hpp"
@@ -57,10 +58,7 @@ class ImagingJob {
                  {"options", options},
                  {"seed", request.seed}}},
         folder_(request, inputs, report_, extension),
-        plot_(request.plot, inputs) {
-    constexpr std::string_view devices[] = {"cpu"};
-    choice_index("--device", request.device, devices);
-  }
+        plot_(request.plot, inputs) {}
 
   /// Returns the mean.
   SubBand add_reduction(const radio::Reduction& reduction, const Labels& labels) {
@@ -200,14 +198,20 @@ Report from_visibilities(bool deconvolves, const ImagingRequest& request,
   const radio::DeconvolutionOptions deconvolution =
       deconvolves ? deconvolution_options(request, reduction.grid.cell, input.options, input.files)
                   : radio::DeconvolutionOptions();
+  const auto make_images = [&](radio::Correlation stokes) {
+    reduction.stokes = stokes;
+    return deconvolves ? radio::image(*input.source, reduction, deconvolution, execution)
+                       : radio::Imaging{radio::reduce(*input.source, reduction, execution), {}};
+  };
+  if (!Ranks::of(execution).leads()) {
+    for (const radio::Correlation stokes : parameters) make_images(stokes);
+    return {};
+  }
   ImagingJob job(deconvolves ? "radio image" : "radio reduce", request, input.options, input.files,
                  execution);
   Description description(input.source->observation(), reduction.grid, std::ssize(parameters));
   for (const radio::Correlation stokes : parameters) {
-    reduction.stokes = stokes;
-    const radio::Imaging result =
-        deconvolves ? radio::image(*input.source, reduction, deconvolution, execution)
-                    : radio::Imaging{radio::reduce(*input.source, reduction, execution), {}};
+    const radio::Imaging result = make_images(stokes);
     description.add(result.reduction);
     const Labels labels = labels_of(description, result.reduction);
     const SubBand mean = job.add_reduction(result.reduction, labels);
@@ -328,11 +332,11 @@ Report from_images(const ImagingRequest& request, const Execution& execution) {
 }  // namespace
 
 Report radio_reduce(const ImagingRequest& request, const Execution& execution) {
-  return from_visibilities(false, request, execution);
+  return from_visibilities(false, request, on_device(request.device, execution));
 }
 
 Report radio_image(const ImagingRequest& request, const Execution& execution) {
-  return from_visibilities(true, request, execution);
+  return from_visibilities(true, request, on_device(request.device, execution));
 }
 
 Report radio_deconvolve(const ImagingRequest& request, const Execution& execution) {
@@ -340,7 +344,7 @@ Report radio_deconvolve(const ImagingRequest& request, const Execution& executio
   if ((request.dirty.index() == 0) != reduced || (request.psf.index() == 0) != reduced) {
     throw InputError("give either a folder from `radio reduce`, or --dirty and --psf");
   }
-  return reduced ? from_reduction(request, execution) : from_images(request, execution);
+  return (reduced ? from_reduction : from_images)(request, on_device(request.device, execution));
 }
 
 }  // namespace skerry::jobs

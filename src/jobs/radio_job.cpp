@@ -2,11 +2,15 @@
 
 #include <fmt/format.h>
 
+#include <numbers>
+
+#include "core/gpu.hpp"
 #include "io/formats.hpp"
 #include "io/gains_file.hpp"
 #include "io/sky_file.hpp"
 #include "io/text.hpp"
 #include "jobs/radio_sky_planes.hpp"
+#include "radio/sky_axes.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -40,6 +44,25 @@ StoredModel::Read array_reader(const VisibilityInput& input, const radio::Observ
     std::copy_n(all + chunk.first * std::ssize(values) / chunk.rows(), values.size(),
                 values.begin());
   };
+}
+
+/// A model with nothing on the observed half of the sky belongs to another field.
+void check_distance(const std::vector<std::pair<std::string, radio::Sky>>& skies,
+                    radio::Direction centre) {
+  std::vector<std::pair<double, std::string_view>> cosines;
+  for (const auto& entry : skies) {
+    const auto add = [&](radio::Direction position) {
+      cosines.emplace_back(radio::relative_axes(position, centre)[2][2], entry.first);
+    };
+    for (const radio::Component& component : entry.second.components) add(component.position);
+    for (const radio::SkyImage& image : entry.second.images) add(image.centre.value_or(centre));
+  }
+  if (cosines.empty()) return;
+  const auto [cosine, name] = std::ranges::max(cosines);
+  if (cosine >= 0) return;
+  throw InputError(fmt::format(
+      "the sky model '{}' is {:.0f} degrees from the phase centre; check --sky and --field", name,
+      std::acos(std::max(cosine, -1.0)) * 180 / std::numbers::pi));
 }
 
 template <class T>
@@ -83,9 +106,9 @@ RadioJob::RadioJob(std::string_view command, const RadioRequest& request,
               {"seed", request.seed},
               {"options", Json::object()}}},
       request_(request),
-      execution_(execution) {
-  constexpr std::string_view devices[] = {"cpu"};
-  choice_index("--device", request.device, devices);
+      execution_(on_device(request.device, execution)) {
+  if (command != "predict" && command != "simulate")
+    require_cpu(execution_, fmt::format("radio {}", command));
 }
 
 radio::VisibilitySource& RadioJob::open(io::Purpose purpose, bool writes) {
@@ -155,7 +178,7 @@ radio::Model RadioJob::model() {
   const auto add_sky = [&](const std::string& name, const radio::Sky& sky) {
     if (!sky.images.empty()) options()["accuracy"] = request_.accuracy;
     model.push_back(radio::sky_predictor(unused(name), sky, observation, request_.accuracy,
-                                         execution_.threads));
+                                         execution_.threads, execution_.device));
   };
   const auto add_stored = [&](const std::string& name, const StoredModel::Read& read) {
     model.push_back(
@@ -181,6 +204,8 @@ radio::Model RadioJob::model() {
   for (const VisibilityInput& arrays : request_.model_arrays)
     add_stored("model", array_reader(arrays, observation));
   if (model.empty()) throw InputError("a sky model is needed; give --sky or --point-source");
+  // Every other kind of model is of the field itself.
+  if (model.size() == skies().size()) check_distance(skies(), observation.phase_centre);
   return model;
 }
 

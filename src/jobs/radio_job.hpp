@@ -45,7 +45,7 @@ class RadioJob {
 
  private:
   const RadioRequest& request_;
-  const Execution& execution_;
+  Execution execution_;
   OpenVisibilities data_;
   std::vector<std::pair<std::string, radio::Sky>> skies_;
   std::vector<bool> sky_is_fk4_;

@@ -6,13 +6,22 @@
 namespace skerry::radio {
 
 ChunkStream::ChunkStream(VisibilitySource& source, const Model& model, Team& team,
-                         const Execution& execution, std::string_view stage)
+                         const Execution& execution, std::string_view stage,
+                         std::span<const RowRange> rows)
     : source_(source), model_(model), team_(team), execution_(execution), stage_(stage) {
   for (const auto& predictor : model) batch_ = std::max(batch_, predictor->batch());
   // One reader cannot feed more workers than this, and each holds a chunk.
   constexpr Index most_workers = 32;
   pieces_.resize(batch_ > 1 ? batch_ : std::min<Index>(team.size(), most_workers));
-  source.rewind();
+  const Observation& observation = source.observation();
+  if (rows.empty()) {
+    visibilities_ = observation.visibilities;
+    source.rewind();
+    return;
+  }
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    visibilities_ += (rows[i].end - rows[i].begin) * observation.windows[i].channels();
+  source.rewind_to(rows);
 }
 
 void ChunkStream::predict(std::span<Piece> pieces) const {
@@ -36,8 +45,8 @@ bool ChunkStream::finish_piece(Piece& piece, const Finish& finish) {
 }
 
 void ChunkStream::report() const {
-  execution_.progress(stage_, static_cast<double>(finished_visibilities_) /
-                                  static_cast<double>(source_.observation().visibilities));
+  const auto done = static_cast<double>(finished_visibilities_);
+  execution_.progress(stage_, done / std::max({done, static_cast<double>(visibilities_), 1.0}));
 }
 
 bool ChunkStream::run_batches(const Work& work, const Finish& finish) {

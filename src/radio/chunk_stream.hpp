@@ -21,8 +21,9 @@ class ChunkStream {
   /// Returns false to pause the pass.
   using Finish = std::function<bool(Piece& piece)>;
 
+  /// If `rows` has a range for each window, chunks that lie outside them may be left out.
   ChunkStream(VisibilitySource& source, const Model& model, Team& team, const Execution& execution,
-              std::string_view stage);
+              std::string_view stage, std::span<const RowRange> rows = {});
 
   /// Predicts and works on chunks in parallel, and finishes them one by one in their order.
   /// Returns true if it was paused, and should be called again.
@@ -41,6 +42,7 @@ class ChunkStream {
   std::string_view stage_;
   Index batch_ = 1;
   std::vector<Piece> pieces_;
+  Index visibilities_ = 0;
   std::atomic<Index> finished_visibilities_ = 0;
 };
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/gpu.hpp"
 #include "radio/gain_applier.hpp"
 #include "skerry/error.hpp"
 
@@ -88,6 +89,7 @@ std::vector<Correlation> polarisations_for(const Observation& observation, GainK
 
 void apply(VisibilitySource& source, const Gains& gains, VisibilitySink& sink,
            const ApplyOptions& options, const Execution& execution) {
+  require_cpu(execution, "applying gains");
   Team team(execution.threads);
   std::vector<GainApplier> appliers(
       team.size(),

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/gpu.hpp"
 #include "core/grid.hpp"
 #include "radio/kernels/rows.hpp"
 #include "radio/sky_axes.hpp"
@@ -53,24 +54,6 @@ void check(const Component& component) {
     throw InputError("a source has a spectral index but no reference frequency");
 }
 
-/// A model with nothing on the observed half of the sky belongs to another field.
-void check_distance(const std::string& name, const Sky& sky, Direction centre) {
-  std::vector<double> cosines;
-  const auto add = [&](Direction position) {
-    cosines.push_back(relative_axes(position, centre)[2][2]);
-  };
-  for (const Component& component : sky.components) add(component.position);
-  for (const SkyImage& image : sky.images) add(image.centre.value_or(centre));
-  if (cosines.empty()) return;
-  const double degrees =
-      std::acos(std::clamp(std::ranges::max(cosines), -1.0, 1.0)) * 180 / std::numbers::pi;
-  if (degrees > 90) {
-    throw InputError(fmt::format(
-        "the sky model '{}' is {:.0f} degrees from the phase centre; check --sky and --field", name,
-        degrees));
-  }
-}
-
 /// A component in the axes of uvw, scaled so that products with uvw are in seconds.
 struct Placed {
   Vector offset, major, minor;
@@ -79,13 +62,13 @@ struct Placed {
 class SkyPredictor final : public Predictor {
  public:
   SkyPredictor(std::string name, Sky sky, const Observation& observation, double accuracy,
-               int threads)
+               Execution execution)
       : Predictor({std::move(name), sky.centre().value_or(observation.phase_centre)}),
         sky_(std::move(sky)),
         centre_(observation.phase_centre),
         windows_(observation.windows),
         accuracy_(accuracy),
-        threads_(threads) {
+        execution_(std::move(execution)) {
     for (const Component& component : sky_.components) {
       check(component);
       const Axes axes = relative_axes(component.position, centre_);
@@ -101,7 +84,6 @@ class SkyPredictor final : public Predictor {
         if (component.flux[i] != 0) stokes_ = 4;
       }
     }
-    check_distance(patch().name, sky_, centre_);
   }
 
   /// Each call transforms the images anew.
@@ -209,7 +191,7 @@ class SkyPredictor final : public Predictor {
     const auto in_precision = [&]<class T>(T) {
       const ImageGrid grid = {image.values.shape()[1], image.values.shape()[0], image.cell};
       std::vector<std::complex<T>> values(uvw.size() * frequencies.size());
-      Gridder<T>(uvw, frequencies, grid, {accuracy_}, {threads_}).degrid(image.values, values);
+      Gridder<T>(uvw, frequencies, grid, {accuracy_}, execution_).degrid(image.values, values);
       return values;
     };
     if (accuracy_ >= 1e-5) return in_precision(float());
@@ -221,7 +203,7 @@ class SkyPredictor final : public Predictor {
   Direction centre_;
   std::vector<Window> windows_;
   double accuracy_;
-  int threads_;
+  Execution execution_;
   std::vector<Placed> placed_;
   Index stokes_ = 1;
 };
@@ -245,7 +227,10 @@ std::optional<Direction> Sky::centre() const {
 
 std::shared_ptr<const Predictor> sky_predictor(std::string name, Sky sky,
                                                const Observation& observation, double accuracy,
-                                               int threads) {
+                                               int threads, Device device) {
+  const Execution execution = {.threads = threads, .device = device};
+  if (!sky.components.empty()) require_cpu(execution, "a sky model that is not an image");
+  Gpu::of(execution);
   for (const SkyImage& image : sky.images) {
     if (image.values.shape().size() != 2) {
       throw InputError(fmt::format("a sky image has two axes, not the shape {}",
@@ -253,7 +238,7 @@ std::shared_ptr<const Predictor> sky_predictor(std::string name, Sky sky,
     }
   }
   return std::make_shared<SkyPredictor>(std::move(name), std::move(sky), observation, accuracy,
-                                        threads);
+                                        execution);
 }
 
 }  // namespace skerry::radio

@@ -61,6 +61,7 @@ class ArraySource final : public VisibilitySource {
       for (Index row = 0; row < times.size(); ++row) ++counts[times[row]];
       window.times.clear();
       window.row_counts.clear();
+      window.row_ranges.clear();
       for (const auto& [time, count] : counts) {
         window.times.push_back(time);
         window.row_counts.push_back(count);

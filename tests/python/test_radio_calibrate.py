@@ -249,6 +249,8 @@ def test_a_model_of_another_part_of_the_sky_is_refused(caplog):
     with pytest.raises(InputError, match="150 degrees from the phase centre"):
         radio.calibrate(data, [far])
     assert radio.calibrate(data, [near, far]).summary["chi2_after"] < 1.5
+    patches = radio.calibrate(data, {"field": [near], "far": [far]}, interval="all", min_snr=0)
+    assert list(patches.gains.directions) == ["field", "far"]
     assert "degrees" not in caplog.text
     radio.calibrate(replace(data, phase_centre=(30, -20)), [near])
     assert "centred 20 degrees from the phase centre" in caplog.text

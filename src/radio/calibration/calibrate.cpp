@@ -4,6 +4,7 @@
 #include <map>
 #include <numbers>
 
+#include "core/gpu.hpp"
 #include "radio/calibration/gauss_newton.hpp"
 #include "radio/calibration/mgvi.hpp"
 #include "radio/calibration/reference.hpp"
@@ -212,10 +213,13 @@ void CalibrationOptions::check(const Observation& observation, Index directions)
 
 Calibration calibrate(VisibilitySource& source, const Model& model,
                       const CalibrationOptions& options, const Execution& execution) {
+  require_cpu(execution, "calibration");
   options.check(source.observation(), std::ssize(model));
   const Observation& observation = source.observation();
   const std::optional<Index> reference = find_reference(options.reference, observation.antennas);
-  Intervals intervals(observation, model, options);
+  // MGVI's prior ties the intervals together.
+  Ranks& ranks = Ranks::of(options.method == CalibrationMethod::mgvi ? Execution() : execution);
+  Intervals intervals(observation, model, options, ranks);
   Team team(execution.threads);
   std::vector<GainApplier> appliers;
   const auto prepare = [&](Piece& piece, int worker) {
@@ -237,6 +241,7 @@ Calibration calibrate(VisibilitySource& source, const Model& model,
       solve_cells(whole, intervals.layout(), options.kind == GainKind::phase,
                   options.max_iterations, team, solutions);
     });
+    share_solutions(solutions, intervals.layout(), ranks);
     return from_solutions(solutions, intervals, options, reference, notes);
   };
   Calibration result = solve(options.robust ? Execution() : execution);
@@ -245,8 +250,8 @@ Calibration calibrate(VisibilitySource& source, const Model& model,
     const Calibration previous = std::move(result);
     appliers.assign(team.size(), GainApplier(previous.gains, observation, model));
     result = solve(execution);
-    if (pass > 1 && std::abs(result.chi2_after - previous.chi2_after) < 0.002 * result.chi2_after)
-      break;
+    const double change = std::abs(result.chi2_after - previous.chi2_after);
+    if (ranks.any(pass > 1 && change < 0.002 * result.chi2_after)) break;
   }
   return result;
 }

@@ -1,5 +1,6 @@
 #include "radio/calibration/gauss_newton.hpp"
 
+#include <bitset>
 #include <cmath>
 #include <numeric>
 
@@ -222,11 +223,14 @@ class BatchSolver {
     return step_[lane] <= slack * (1e-4 * noise + 1e-12 * size_[lane]);
   }
 
+  /// A lane keeps the gains with which it first settles, so its neighbours cannot change them.
   Index iterate(Index max_sweeps) {
     constexpr Index plain_sweeps = 10, assess_every = 6;
     CalibrationKernels::Fit fit = {};
     std::vector<Lanes> previous, start;
-    Lanes runs = {};
+    std::vector<Lanes> kept(batch_.gains.size());
+    Lanes runs = {}, kept_step = {}, kept_size = {};
+    std::bitset<lanes> done;
     for (Index sweep = 1;; ++sweep) {
       start = batch_.gains;
       kernels_.sweep(batch_, step_, size_);
@@ -234,9 +238,19 @@ class BatchSolver {
         fit = kernels_.assess(batch_, batch_.gains.data());
         if (batch_.phase_only) fit = fit_with_free_size(fit);
       }
-      bool settled = true;
-      for (Index lane = 0; lane < lanes; ++lane) settled = settled && is_settled(lane, fit, 1);
-      if (settled || sweep >= max_sweeps) return sweep;
+      for (Index lane = 0; lane < lanes; ++lane) {
+        if (done[lane] || !(is_settled(lane, fit, 1) || sweep >= max_sweeps)) continue;
+        done[lane] = true;
+        for (std::size_t i = 0; i < kept.size(); ++i) kept[i][lane] = batch_.gains[i][lane];
+        kept_step[lane] = step_[lane];
+        kept_size[lane] = size_[lane];
+      }
+      if (done.all()) {
+        batch_.gains = std::move(kept);
+        step_ = kept_step;
+        size_ = kept_size;
+        return sweep;
+      }
       if (sweep == plain_sweeps) previous = batch_.gains;
       if (sweep > plain_sweeps) add_momentum(start, previous, runs);
     }
@@ -358,6 +372,41 @@ void solve_cells(std::span<const Cell> cells, const SumLayout& layout, bool phas
     solvers[worker].solve(cells.subspan(first, std::min(lanes, std::ssize(cells) - first)),
                           max_sweeps, &solutions[done + first]);
   });
+}
+
+void share_solutions(std::vector<Solution>& solutions, const SumLayout& layout, Ranks& ranks) {
+  if (ranks.size() == 1) return;
+  struct Head {
+    Index time, column;
+    Misfit misfit;
+    Index sweeps;
+    bool converged;
+  };
+  std::vector<Head> heads;
+  heads.reserve(solutions.size());
+  for (const Solution& own : solutions)
+    heads.push_back({own.time, own.column, own.misfit, own.sweeps, own.converged});
+  std::vector<Solution> all;
+  for (const auto& part : ranks.gather<Head>(heads, true)) {
+    for (const auto& [time, column, misfit, sweeps, converged] : part)
+      all.push_back({time, column, {}, {}, {}, misfit, sweeps, converged});
+  }
+  const Index size = layout.antennas * layout.directions * layout.hands;
+  const auto share = [&]<class T>(std::vector<T> Solution::*member) {
+    std::vector<T> values;
+    values.reserve(size * solutions.size());
+    for (const Solution& own : solutions)
+      values.insert(values.end(), (own.*member).begin(), (own.*member).end());
+    auto next = all.begin();
+    for (const auto& part : ranks.gather<T>(values, true)) {
+      for (auto first = part.begin(); first != part.end(); first += size, ++next)
+        ((*next).*member).assign(first, first + size);
+    }
+  };
+  share(&Solution::gains);
+  share(&Solution::errors);
+  share(&Solution::relative_errors);
+  solutions = std::move(all);
 }
 
 bool shows_signal(double sum, double count, double min_snr) {

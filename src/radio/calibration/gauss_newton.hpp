@@ -33,6 +33,9 @@ struct Solution {
 void solve_cells(std::span<const Cell> cells, const SumLayout& layout, bool phase_only,
                  Index max_sweeps, Team& team, std::vector<Solution>& solutions);
 
+/// Gives every rank the solutions of all.
+void share_solutions(std::vector<Solution>& solutions, const SumLayout& layout, Ranks& ranks);
+
 /// Whether gains whose squared signal-to-noise ratios have that sum are more than noise.
 bool shows_signal(double sum, double count, double min_snr);
 

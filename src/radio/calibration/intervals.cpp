@@ -76,8 +76,12 @@ class Intervals::Gatherer {
     const Index count = layout_.per_baseline(), segments = std::ssize(band.segments);
     auto open = open_.end();
     for (Index row = 0; row < chunk.rows(); ++row) {
-      if (open == open_.end() || chunk.times[row] != chunk.times[row - 1])
-        open = find(chunk.window, intervals_.time_of(chunk.times[row]));
+      if (open == open_.end() || chunk.times[row] != chunk.times[row - 1]) {
+        const Index time = intervals_.time_of(chunk.times[row]);
+        const bool is_own = time >= band.own.begin && time < band.own.end;
+        open = is_own ? find(chunk.window, time) : open_.end();
+        if (!is_own) continue;
+      }
       const auto [p, q] = std::minmax(chunk.antennas[row][0], chunk.antennas[row][1]);
       const float* from = &piece.results[row / lanes * segments * count * lanes + row % lanes];
       for (Index segment = 0; segment < segments && p != q; ++segment, from += count * lanes) {
@@ -135,8 +139,8 @@ class Intervals::Gatherer {
 };
 
 Intervals::Intervals(const Observation& observation, const Model& model,
-                     const CalibrationOptions& options)
-    : observation_(observation), model_(model), bands_(observation.windows.size()) {
+                     const CalibrationOptions& options, Ranks& ranks)
+    : observation_(observation), model_(model), ranks_(ranks), bands_(observation.windows.size()) {
   axes_.antennas = observation.antennas;
   axes_.polarisations = polarisations_for(observation, options.kind);
   for (const auto& predictor : model) axes_.directions.push_back(predictor->patch());
@@ -157,6 +161,7 @@ Intervals::Intervals(const Observation& observation, const Model& model,
   }
   divide_times(options.times);
   divide_channels(options);
+  share_times();
   require_memory(32.0 * static_cast<double>(element_count(axes_.shape())), "the gains");
 }
 
@@ -220,6 +225,34 @@ void Intervals::divide_channels(const CalibrationOptions& options) {
     axes_.frequencies.push_back(column.centre);
     axes_.frequency_spans.push_back(column.span);
     axes_.windows.push_back(observation_.windows[column.window].id);
+  }
+}
+
+// Intervals are taken by time and then by window, in runs of about equally many visibilities.
+void Intervals::share_times() {
+  Index before = 0;
+  for (Index time = 0; time < std::ssize(axes_.times); ++time) {
+    for (std::size_t number = 0; number < bands_.size(); ++number) {
+      Band& band = bands_[number];
+      const Index size = band.rows[time] * observation_.windows[number].channels();
+      const Index owner = (before + size / 2) * ranks_.size() / (observation_.visibilities + 1);
+      if (owner < ranks_.rank()) band.own.begin = time + 1;
+      if (owner <= ranks_.rank()) band.own.end = time + 1;
+      before += size;
+    }
+  }
+  for (std::size_t number = 0; number < bands_.size(); ++number) {
+    const Window& window = observation_.windows[number];
+    const Range own = bands_[number].own;
+    RowRange rows = {window.row_ranges.empty() ? 0 : window.rows(), 0};
+    for (std::size_t i = 0; i < window.row_ranges.size(); ++i) {
+      if (const Index time = time_of(window.times[i]); time < own.begin || time >= own.end)
+        continue;
+      rows = {std::min(rows.begin, window.row_ranges[i].begin),
+              std::max(rows.end, window.row_ranges[i].end)};
+    }
+    own_rows_.push_back(
+        {rows.begin, window.row_ranges.empty() ? window.rows() : std::max(rows.begin, rows.end)});
   }
 }
 
@@ -298,12 +331,13 @@ void Intervals::gather(VisibilitySource& source, Team& team, const Execution& ex
     return std::ssize(gatherer.whole) < enough;
   };
   std::vector<Cell>& whole = gatherer.whole;
-  for (ChunkStream stream(source, model_, team, execution, "calibrating");
+  for (ChunkStream stream(source, model_, team, execution, "calibrating", own_rows_);
        stream.run(work, finish);) {
     const Index count = std::ssize(whole) / lanes * lanes;
     take(std::span(whole).first(count));
     whole.erase(whole.begin(), whole.begin() + count);
   }
+  ranks_.sum(totals_);
   check_totals();
   take(whole);
 }

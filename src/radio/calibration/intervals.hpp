@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/ranks.hpp"
 #include "radio/calibration/kernels/calibration.hpp"
 #include "radio/chunk_stream.hpp"
 #include "skerry/calibration.hpp"
@@ -14,9 +15,11 @@ struct Cell {
 };
 
 /// Divides an observation into solution intervals, and reduces its visibilities to their sums.
+/// Each rank takes a run of the intervals.
 class Intervals {
  public:
-  Intervals(const Observation& observation, const Model& model, const CalibrationOptions& options);
+  Intervals(const Observation& observation, const Model& model, const CalibrationOptions& options,
+            Ranks& ranks);
 
   const SumLayout& layout() const { return layout_; }
   Shape shape() const { return axes_.shape(); }
@@ -25,8 +28,8 @@ class Intervals {
   /// The gains' columns that belong to a window, ascending in frequency.
   std::vector<Index> columns_of(Index window) const;
 
-  /// One pass. `prepare` may change a piece's weights. `take` gets the cells as they become whole,
-  /// in multiples of 16 until the last. Throws InputError if there is nothing to solve.
+  /// One pass. `prepare` may change a piece's weights. `take` gets this rank's cells as they become
+  /// whole, in multiples of 16 until the last. Throws InputError if there is nothing to solve.
   void gather(VisibilitySource& source, Team& team, const Execution& execution,
               const ChunkStream::Work& prepare, const std::function<void(std::span<Cell>)>& take);
 
@@ -46,6 +49,8 @@ class Intervals {
     std::vector<Index> columns;
     /// For each interval in time.
     std::vector<Index> rows;
+    /// Those that are this rank's.
+    Range own = {0, 0};
     /// Where each hand is among the window's correlations, or -1.
     std::array<int, 4> places;
   };
@@ -53,15 +58,19 @@ class Intervals {
 
   void divide_times(Index length);
   void divide_channels(const CalibrationOptions& options);
+  void share_times();
   Index time_of(double time) const;
   void sum_rows(Piece& piece, std::vector<Lanes>& space) const;
   void check_totals() const;
 
   const Observation& observation_;
   const Model& model_;
+  Ranks& ranks_;
   SumLayout layout_;
   Gains axes_;
   std::vector<Band> bands_;
+  /// For each window, the rows among which this rank's lie.
+  std::vector<RowRange> own_rows_;
   /// The sums of all baselines and intervals, by hand.
   std::vector<double> totals_;
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/gpu.hpp"
 #include "radio/jones.hpp"
 #include "skerry/error.hpp"
 
@@ -50,6 +51,7 @@ void keep_flux_scale(Gains& gains) {
 
 SelfCalibration self_calibrate(VisibilitySource& source, const SelfCalibrationOptions& options,
                                const Execution& execution) {
+  require_cpu(execution, "self-calibration");
   if (options.rounds < 1 || options.rounds > 100)
     throw InputError("--rounds must be from 1 to 100");
   if (options.reduction.stokes != Correlation::i)

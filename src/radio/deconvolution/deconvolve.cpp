@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
+#include "core/ranks.hpp"
 #include "radio/deconvolution/deconvolver.hpp"
 #include "skerry/error.hpp"
 
@@ -88,6 +90,7 @@ void check(const Reduction& reduction, Team& team) {
 
 Deconvolution deconvolve(const Reduction& reduction, const DeconvolutionOptions& options,
                          const Execution& execution) {
+  require_cpu(execution, "deconvolution");
   Team team(execution.threads);
   check(reduction, team);
   const Array& dirty = reduction.bands[0].dirty;
@@ -111,8 +114,13 @@ Imaging image(VisibilitySource& source, const ReductionOptions& reduction,
       Deconvolver::bytes_of(1.0 * grid.width * grid.height, reduction.channels_out, valid), team,
       execution);
   Imaging result = {reducer->reduce(), {}};
+  if (!Ranks::of(execution).leads()) {
+    reducer->serve();
+    return result;
+  }
   check(result.reduction, team);
   result.deconvolution = Deconvolver(result.reduction, valid, reducer.get(), team, execution).run();
+  reducer->dismiss_others();
   return result;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
 #include "radio/imaging/measurement.hpp"
 #include "skerry/error.hpp"
 
@@ -13,13 +14,14 @@ struct Gridder<T>::State {
   ImageGrid grid;
   Execution execution;
   Team team;
+  Index count;
   GriddingSpace<T> space = {};
   std::unique_ptr<Measurement<T>> measurement = {};
 
   void check_size(std::size_t size, std::string_view name) const {
-    if (static_cast<Index>(size) == measurement->size()) return;
-    throw InputError(fmt::format("there are {} {}, but the rows and channels make {}", size, name,
-                                 measurement->size()));
+    if (static_cast<Index>(size) == count) return;
+    throw InputError(
+        fmt::format("there are {} {}, but the rows and channels make {}", size, name, count));
   }
 };
 
@@ -27,11 +29,15 @@ template <class T>
 Gridder<T>::Gridder(std::span<const Uvw> uvw, std::span<const double> frequencies,
                     const ImageGrid& grid, const GriddingOptions& options,
                     const Execution& execution)
-    : state_(new State{{uvw.begin(), uvw.end()}, grid, execution, Team(execution.threads)}) {
+    : state_(new State{{uvw.begin(), uvw.end()},
+                       grid,
+                       execution,
+                       Team(execution.threads),
+                       std::ssize(uvw) * std::ssize(frequencies)}) {
   const Shift shift = {state_->team};
   const Segment segments[] = {{state_->uvw, frequencies}};
-  state_->measurement =
-      std::make_unique<Measurement<T>>(segments, grid, options, state_->space, state_->team);
+  state_->measurement = Measurement<T>::create(segments, reach_of(segments), grid, options,
+                                               state_->space, state_->team, Gpu::of(execution));
 }
 
 template <class T>

@@ -16,35 +16,6 @@ constexpr Index widest_support = 13;
 constexpr Index longest_side = 1 << 16;
 constexpr double most_plane_pairs = 30000;
 
-/// The visibilities' number and reach, in wavelengths.
-struct Reach {
-  double count = 0;
-  double uv = 0;
-  double v = 0;
-  double w = 0;
-};
-
-Reach reach_of(std::span<const Segment> segments) {
-  Reach reach;
-  for (const Segment& segment : segments) {
-    double highest = 0;
-    for (const double frequency : segment.frequencies) {
-      if (!std::isfinite(frequency) || frequency <= 0) {
-        throw InputError(fmt::format("a frequency is {}; it must be positive, in Hz", frequency));
-      }
-      highest = std::max(highest, frequency / speed_of_light);
-    }
-    for (const auto& [u, v, w] : segment.uvw) {
-      if (!std::isfinite(u + v + w)) throw InputError("a baseline's uvw is not finite");
-      reach.uv = std::max(reach.uv, (std::abs(u) + std::abs(v)) * highest);
-      reach.v = std::max(reach.v, std::abs(v) * highest);
-      reach.w = std::max(reach.w, std::abs(w) * highest);
-    }
-    reach.count += static_cast<double>(segment.uvw.size() * segment.frequencies.size());
-  }
-  return reach;
-}
-
 Index grid_length(Index pixels, const KaiserBessel& kernel) {
   return fast_length(std::max<Index>(4 * lanes, std::ceil(pixels * kernel.oversampling())));
 }
@@ -141,6 +112,27 @@ void sort_by(std::span<const Run> from, Index keys, const Key& key, Run* to) {
 
 }  // namespace
 
+Reach reach_of(std::span<const Segment> segments) {
+  Reach reach;
+  for (const Segment& segment : segments) {
+    double highest = 0;
+    for (const double frequency : segment.frequencies) {
+      if (!std::isfinite(frequency) || frequency <= 0) {
+        throw InputError(fmt::format("a frequency is {}; it must be positive, in Hz", frequency));
+      }
+      highest = std::max(highest, frequency / speed_of_light);
+    }
+    for (const auto& [u, v, w] : segment.uvw) {
+      if (!std::isfinite(u + v + w)) throw InputError("a baseline's uvw is not finite");
+      reach.uv = std::max(reach.uv, (std::abs(u) + std::abs(v)) * highest);
+      reach.v = std::max(reach.v, std::abs(v) * highest);
+      reach.w = std::max(reach.w, std::abs(w) * highest);
+    }
+    reach.count += static_cast<double>(segment.uvw.size() * segment.frequencies.size());
+  }
+  return reach;
+}
+
 void check_gridding(const ImageGrid& image, const GriddingOptions& options) {
   if (std::min(image.width, image.height) < 1 ||
       std::max(image.width, image.height) > longest_side) {
@@ -157,15 +149,11 @@ void check_gridding(const ImageGrid& image, const GriddingOptions& options) {
 }
 
 template <class T>
-GriddingPlan<T>::GriddingPlan(std::span<const Segment> segments, const ImageGrid& image,
-                              const GriddingOptions& options, Team& team) {
+GriddingPlan<T>::GriddingPlan(const Reach& reach, const ImageGrid& image,
+                              const GriddingOptions& options) {
   check_gridding(image, options);
   if (sizeof(T) == 4 && options.accuracy < finest_float_accuracy) {
     throw InputError("an accuracy finer than 1e-5 needs float64");
-  }
-  const Reach reach = reach_of(segments);
-  if (reach.count > std::numeric_limits<std::int32_t>::max()) {
-    throw InputError("a gridder takes at most 2^31 visibilities at once");
   }
   if (reach.uv * image.cell > 1e5) {
     throw InputError(
@@ -173,7 +161,6 @@ GriddingPlan<T>::GriddingPlan(std::span<const Segment> segments, const ImageGrid
                     "the units of uvw",
                     reach.uv * image.cell));
   }
-  size_ = static_cast<Index>(reach.count);
 
   // Pixels that pad the last strip repeat the edge, so that they stay in the kernels' range.
   for (Index x = 0; x < round_up(image.width, lanes); ++x) {
@@ -212,7 +199,6 @@ GriddingPlan<T>::GriddingPlan(std::span<const Segment> segments, const ImageGrid
         [&](double place) { return kernels.w->transform(w_edge_ * std::sqrt(0.5 + 0.5 * place)); },
         0.02 * options.accuracy * kernels.w->transform(w_edge_));
   }
-  sort_runs(segments, team);
 }
 
 template <class T>
@@ -239,6 +225,9 @@ void GriddingPlan<T>::sort_runs(std::span<const Segment> segments, Team& team) {
     }
   }
   frequencies.resize(frequencies.size() + lanes);
+  if (first > std::numeric_limits<std::int32_t>::max()) {
+    throw InputError("a gridder takes at most 2^31 visibilities at once");
+  }
 
   // Finding the runs twice is cheaper than the memory to keep them in between.
   const Index bands = geometry().rows / 2 / geometry().band_stride() + 2;
@@ -263,7 +252,7 @@ void GriddingPlan<T>::sort_runs(std::span<const Segment> segments, Team& team) {
   for_runs([&](const Run& run, Index& place) { runs_[place++] = run; });
 
   std::vector<std::vector<BandPiece>> pieces(bands);
-  const Index most_in_piece = std::clamp<Index>(size_ / 32, 1 << 17, 1 << 20);
+  const Index most_in_piece = std::clamp<Index>(first / 32, 1 << 17, 1 << 20);
   team.for_each(bands, [&](Index band, int worker) {
     const std::span<Run> runs(runs_.data() + starts[band], runs_.data() + starts[band + 1]);
     if (runs.empty()) return;
@@ -287,15 +276,25 @@ void GriddingPlan<T>::sort_runs(std::span<const Segment> segments, Team& team) {
 }
 
 template <class T>
-ScreenGeometry GriddingPlan<T>::screen(Index column) const {
-  return {.l = std::span(l_).subspan(column, lanes),
+ScreenGeometry GriddingPlan<T>::screen(Index column, Index count) const {
+  return {.l = std::span(l_).subspan(column, count),
           .m = m_,
-          .column_corrections = std::span(column_corrections_).subspan(column, lanes),
+          .column_corrections = std::span(column_corrections_).subspan(column, count),
           .row_corrections = row_corrections_,
           .centre = central_n_,
           .spacing = plane_spacing_,
           .w_transform = w_transform_,
           .edge = w_edge_};
+}
+
+template <class T>
+std::vector<Index> GriddingPlan<T>::pixel_positions(const FftPlan<T>& along, Index pixels) {
+  const std::vector<Index> position_of = along.positions();
+  std::vector<Index> positions(pixels);
+  for (Index i = 0; i < pixels; ++i) {
+    positions[i] = position_of[(i - pixels / 2 + along.length) % along.length];
+  }
+  return positions;
 }
 
 template class GriddingPlan<float>;

@@ -12,6 +12,17 @@ struct Segment {
   std::span<const double> frequencies;
 };
 
+/// The visibilities' number and reach, in wavelengths.
+struct Reach {
+  double count = 0;
+  double uv = 0;
+  double v = 0;
+  double w = 0;
+};
+
+/// Throws InputError if a coordinate or a frequency is not valid.
+Reach reach_of(std::span<const Segment> segments);
+
 /// Runs of one band, sorted by plane and then along u. A crowded band is cut into several.
 struct BandPiece {
   Index band;
@@ -22,24 +33,23 @@ struct BandPiece {
 void check_gridding(const ImageGrid& image, const GriddingOptions& options);
 
 /// The cheapest kernels and grid that meet an accuracy, and the order to visit the visibilities in.
-/// It points into the segments' rows.
 template <class T>
 class GriddingPlan {
  public:
-  GriddingPlan(std::span<const Segment> segments, const ImageGrid& image,
-               const GriddingOptions& options, Team& team);
+  GriddingPlan(const Reach& reach, const ImageGrid& image, const GriddingOptions& options);
 
-  Index size() const { return size_; }
+  /// Makes the pieces, which point into the segments' rows.
+  void sort_runs(std::span<const Segment> segments, Team& team);
+
   const Stencil<T>& stencil() const { return stencil_; }
   const GridGeometry& geometry() const { return stencil_.geometry; }
   const std::vector<BandPiece>& pieces() const { return pieces_; }
-  /// For the 16 columns from `column` on.
-  ScreenGeometry screen(Index column) const;
+  /// For `count` columns from `column` on.
+  ScreenGeometry screen(Index column, Index count) const;
+  /// Where each of an axis's pixels lies in a transformed line.
+  static std::vector<Index> pixel_positions(const FftPlan<T>& along, Index pixels);
 
  private:
-  void sort_runs(std::span<const Segment> segments, Team& team);
-
-  Index size_ = 0;
   Stencil<T> stencil_;
   Buffer<Run> runs_;
   std::vector<BandPiece> pieces_;

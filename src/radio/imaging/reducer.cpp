@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
 #include "radio/imaging/measurement.hpp"
 #include "radio/imaging/weighting.hpp"
 #include "skerry/error.hpp"
@@ -11,8 +12,8 @@ namespace {
 
 /// How many visibilities may be held beside the images.
 template <class T>
-Index capacity_of(const Observation& observation, const ReductionOptions& options,
-                  double reserved) {
+Index capacity_of(const Observation& observation, const ReductionOptions& options, double reserved,
+                  const Execution& execution) {
   const auto pixels = static_cast<double>(options.grid.width * options.grid.height);
   // The program and a chunk; the dirty images and PSFs; the weights' density; the gridder's space.
   const double fixed =
@@ -28,9 +29,20 @@ Index capacity_of(const Observation& observation, const ReductionOptions& option
     throw InputError(fmt::format("this image needs a --memory-limit of at least {:.0f}M",
                                  std::ceil(least / (1 << 20))));
   }
-  const double limit =
-      options.memory_limit > 0 ? options.memory_limit : std::max(memory_limit() / 2, least + 1e8);
-  return static_cast<Index>(std::min((limit - fixed) / each + 1, 0x1p30));
+  const double sharers = Ranks::of(execution).local_size();
+  const double limit = options.memory_limit > 0
+                           ? options.memory_limit
+                           : std::max(memory_limit() / 2 / sharers, least + 1e8);
+  double bytes = limit - fixed;
+  if (Gpu* gpu = Gpu::of(execution)) bytes = std::min(bytes, gpu->free_bytes() / 2);
+  return static_cast<Index>(std::min(bytes / each + 1, 0x1p30));
+}
+
+Reach reach_of_all(Reach reach, Ranks& ranks) {
+  std::array farthest = {reach.uv, reach.v, reach.w};
+  ranks.sum(std::span(&reach.count, 1));
+  ranks.maximum(farthest);
+  return {reach.count, farthest[0], farthest[1], farthest[2]};
 }
 
 template <class T>
@@ -42,28 +54,34 @@ class ReducerOf final : public Reducer {
         selected_(source.observation().visibilities),
         team_(team),
         execution_(execution),
+        ranks_(Ranks::of(execution)),
         data_(source, options.stokes, options.channels_out,
-              capacity_of<T>(source.observation(), options, reserved), execution),
+              capacity_of<T>(source.observation(), options, reserved, execution), execution),
         weights_(options.weighting, options.grid, team),
         operators_(options.channels_out) {}
 
   Reduction reduce() override {
     const ImageGrid& grid = options_.grid;
     const ImageGrid doubled = {2 * grid.width, 2 * grid.height, grid.cell};
+    if (!ranks_.any(!data_.whole())) load();
     if (weights_.needs_density()) {
       for_blocks(false, [&](Index, const Block<T>& block) { weights_.count(block); });
+      weights_.finish_density(ranks_);
     }
     std::vector<SubBand> bands(options_.channels_out);
     for (SubBand& band : bands) band = {blank(grid), blank(doubled)};
     for_blocks(true, [&](Index band, const Block<T>& block) {
       operator_of(band).add_image(block.values.data(), block.weights.data(),
                                   bands[band].dirty.template data<T>(), execution_);
-      Measurement<T>(block.segments, doubled, {options_.gridding.accuracy, false}, space_, team_)
-          .add_image(nullptr, block.weights.data(), bands[band].psf.template data<T>(), execution_);
+      make_operator(band, doubled, {options_.gridding.accuracy, false})
+          ->add_image(nullptr, block.weights.data(), bands[band].psf.template data<T>(),
+                      execution_);
     });
 
     WeightSums total;
-    for (const WeightSums& sums : sums_) total.add(sums);
+    const std::vector<WeightSums> all_sums = sums_of_all();
+    for (const WeightSums& sums : all_sums) total.add(sums);
+    data_.share_findings();
     check(total);
     const Weighting& weighting = options_.weighting;
     Reduction reduction = {{},
@@ -72,15 +90,16 @@ class ReducerOf final : public Reducer {
                            total.count,
                            total.profile};
     for (Index number = 0; number < options_.channels_out; ++number) {
-      const WeightSums& sums = sums_[number];
+      const WeightSums& sums = all_sums[number];
       if (sums.weight == 0) {
         execution_.note(fmt::format("sub-band {} is wholly flagged, and is left out", number));
         continue;
       }
       numbers_.push_back(number);
+      scales_.push_back(own_factor_ / sums.weight);
       const auto [lowest, highest] = data_.edges(number);
-      reduction.bands.push_back({scaled(bands[number].dirty, 1 / sums.weight),
-                                 scaled(bands[number].psf, 1 / sums.weight),
+      reduction.bands.push_back({summed(bands[number].dirty, scales_.back()),
+                                 summed(bands[number].psf, scales_.back()),
                                  sums.weighted_frequency / sums.weight, lowest, highest,
                                  sums.weight / total.weight, number});
     }
@@ -88,6 +107,25 @@ class ReducerOf final : public Reducer {
   }
 
   std::vector<Array> residuals(const std::vector<Array>& models) override {
+    ranks_.any(true);
+    return cycle(models);
+  }
+
+  void serve() override {
+    std::vector<Array> models(numbers_.size());
+    for (Array& model : models) model = blank(options_.grid);
+    while (ranks_.any(false)) cycle(models);
+  }
+
+  void dismiss_others() override { ranks_.any(false); }
+
+ private:
+  /// The residuals of the first rank's models.
+  std::vector<Array> cycle(std::vector<Array> models) {
+    for (Array& model : models) {
+      model = model.as(dtype_of<T>);
+      ranks_.broadcast(std::as_writable_bytes(pixels_of(model)), 0);
+    }
     std::vector<Array> images(models.size());
     for (Array& image : images) image = blank(options_.grid);
     for_blocks(true, [&](Index band, const Block<T>& block) {
@@ -98,24 +136,47 @@ class ReducerOf final : public Reducer {
         for (Index i = range.begin; i < range.end; ++i) excess_[i] = -block.values[i];
       });
       Measurement<T>& measurement = operator_of(band);
-      measurement.add_visibilities(models[index].as(dtype_of<T>).template data<T>(), excess_.data(),
-                                   execution_);
+      measurement.add_visibilities(models[index].template data<T>(), excess_.data(), execution_);
       measurement.add_image(excess_.data(), block.weights.data(), images[index].template data<T>(),
                             execution_);
     });
-    for (std::size_t i = 0; i < images.size(); ++i)
-      scaled(images[i], -1 / sums_[numbers_[i]].weight);
+    for (std::size_t i = 0; i < images.size(); ++i) summed(images[i], -scales_[i]);
     return images;
   }
 
- private:
+  static std::span<T> pixels_of(const Array& image) {
+    return std::span(image.data<T>(), image.size());
+  }
   static Array blank(const ImageGrid& grid) { return {{grid.height, grid.width}, dtype_of<T>}; }
 
-  const Array& scaled(const Array& image, double factor) const {
+  /// Makes an image the sum over the ranks of itself times `factor`.
+  const Array& summed(const Array& image, double factor) const {
     team_.for_rows(image.size(), 1, [&, pixels = image.data<T>()](Range range, int) {
       for (Index i = range.begin; i < range.end; ++i) pixels[i] *= static_cast<T>(factor);
     });
+    ranks_.sum(pixels_of(image));
     return image;
+  }
+
+  std::vector<WeightSums> sums_of_all() {
+    const std::vector<double> factors = weights_.rank_factors(ranks_);
+    own_factor_ = factors[ranks_.rank()];
+    std::vector<WeightSums> sums(sums_.size());
+    for (std::size_t rank = 0; const auto& part : ranks_.gather<WeightSums>(sums_, true)) {
+      for (std::size_t band = 0; band < sums.size(); ++band)
+        sums[band].add(part[band], factors[rank]);
+      ++rank;
+    }
+    return sums;
+  }
+
+  /// With the reach of all the data, every rank picks the kernels that one process would.
+  void load() {
+    data_.rewind();
+    data_.read();
+    loaded_ = true;
+    for (const Block<T>& block : data_.blocks())
+      reaches_.push_back(reach_of_all(reach_of(block.segments), ranks_));
   }
 
   void check(const WeightSums& total) const {
@@ -138,11 +199,15 @@ class ReducerOf final : public Reducer {
     }
   }
 
+  std::unique_ptr<Measurement<T>> make_operator(Index band, const ImageGrid& grid,
+                                                const GriddingOptions& options) {
+    const std::vector<Segment>& segments = data_.blocks()[band].segments;
+    return Measurement<T>::create(segments, reaches_.empty() ? reach_of(segments) : reaches_[band],
+                                  grid, options, space_, team_, Gpu::of(execution_));
+  }
+
   Measurement<T>& operator_of(Index band) {
-    if (!operators_[band]) {
-      operators_[band] = std::make_unique<Measurement<T>>(
-          data_.blocks()[band].segments, options_.grid, options_.gridding, space_, team_);
-    }
+    if (!operators_[band]) operators_[band] = make_operator(band, options_.grid, options_.gridding);
     return *operators_[band];
   }
 
@@ -168,13 +233,19 @@ class ReducerOf final : public Reducer {
   Index selected_;
   Team& team_;
   const Execution& execution_;
+  Ranks& ranks_;
   StokesBlocks<T> data_;
   ImagingWeights<T> weights_;
   GriddingSpace<T> space_;
   std::vector<std::unique_ptr<Measurement<T>>> operators_;
+  /// Empty unless every rank holds all its data.
+  std::vector<Reach> reaches_;
+  /// Of this rank's weights, and what brings those to the common scale.
   std::vector<WeightSums> sums_;
-  /// The sub-bands that have data.
+  double own_factor_ = 1;
+  /// The sub-bands that have data, and what normalises this rank's part of their images.
   std::vector<Index> numbers_;
+  std::vector<double> scales_;
   /// The model's visibilities less the data.
   Buffer<std::complex<T>> excess_;
   bool loaded_ = false;

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "core/ranks.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::radio {
@@ -61,8 +62,11 @@ StokesBlocks<T>::StokesBlocks(VisibilitySource& source, Correlation stokes, Inde
                               Index capacity, const Execution& execution)
     : source_(source), stokes_(stokes), execution_(execution) {
   const std::vector<Window>& windows = source.observation().windows;
+  const Ranks& ranks = Ranks::of(execution);
   std::vector<std::string> remarks;
   for (const Window& window : windows) {
+    own_rows_.push_back({ranks.first_of(window.rows(), ranks.rank()),
+                         ranks.first_of(window.rows(), ranks.rank() + 1)});
     const auto recipe = recipe_for(window, stokes);
     windows_.push_back({recipe, {}});
     if (!recipe) {
@@ -86,7 +90,8 @@ StokesBlocks<T>::StokesBlocks(VisibilitySource& source, Correlation stokes, Inde
   Index total = 0;
   for (std::size_t window = 0; window < windows.size(); ++window) {
     for (Index band = 0; band < bands; ++band) {
-      const Index size = windows[window].rows() * std::ssize(windows_[window].parts[band].channels);
+      const Index size = (own_rows_[window].end - own_rows_[window].begin) *
+                         std::ssize(windows_[window].parts[band].channels);
       sizes[band] += size;
       total += size;
     }
@@ -133,9 +138,9 @@ void StokesBlocks<T>::divide_channels(Index bands) {
 
 template <class T>
 void StokesBlocks<T>::rewind() {
-  source_.rewind();
+  source_.rewind_to(own_rows_);
   pending_ = false;
-  visibilities_read_ = 0;
+  rows_read_ = 0;
 }
 
 template <class T>
@@ -145,24 +150,33 @@ bool StokesBlocks<T>::read() {
     block.segments.clear();
     block.starts.resize(1);
   }
+  Index total = 0;
+  for (const RowRange& rows : own_rows_) total += rows.end - rows.begin;
   while (pending_ || source_.read(chunk_)) {
     pending_ = !has_room();
     if (pending_) break;
     if (windows_[chunk_.window].recipe) append();
-    const Observation& observation = source_.observation();
-    visibilities_read_ += chunk_.rows() * observation.windows[chunk_.window].channels();
-    execution_.progress("reading",
-                        static_cast<double>(visibilities_read_) / observation.visibilities);
+    rows_read_ += own_part().end - own_part().begin;
+    execution_.progress("reading", static_cast<double>(rows_read_) / std::max<Index>(total, 1));
   }
   return !rows_.empty();
+}
+
+template <class T>
+Range StokesBlocks<T>::own_part() const {
+  const auto within = [&](Index row) {
+    return std::clamp<Index>(row - chunk_.first, 0, chunk_.rows());
+  };
+  return {within(own_rows_[chunk_.window].begin), within(own_rows_[chunk_.window].end)};
 }
 
 // An empty block grows to take any chunk.
 template <class T>
 bool StokesBlocks<T>::has_room() {
+  const Index rows = own_part().end - own_part().begin;
   for (std::size_t band = 0; band < blocks_.size(); ++band) {
     Block<T>& block = blocks_[band];
-    const Index more = chunk_.rows() * std::ssize(windows_[chunk_.window].parts[band].channels);
+    const Index more = rows * std::ssize(windows_[chunk_.window].parts[band].channels);
     if (block.size() + more <= block.values.size()) continue;
     if (block.size() > 0) return false;
     block.values = Buffer<std::complex<T>>(more);
@@ -178,8 +192,9 @@ void StokesBlocks<T>::append() {
   const Index row_size = window.row_size();
   std::vector<Index> kept;
   std::vector<Uvw>& uvw = rows_.emplace_back();
-  uvw.reserve(chunk_.rows());
-  for (Index row = 0; row < chunk_.rows(); ++row) {
+  const Range own = own_part();
+  uvw.reserve(own.end - own.begin);
+  for (Index row = own.begin; row < own.end; ++row) {
     if (chunk_.antennas[row][0] == chunk_.antennas[row][1]) continue;
     seen_baseline_ = true;
     const float* weights = &chunk_.weights[row * row_size];
@@ -216,6 +231,12 @@ void StokesBlocks<T>::append() {
     block.segments.push_back({uvw, part.frequencies});
     block.starts.push_back(next);
   }
+}
+
+template <class T>
+void StokesBlocks<T>::share_findings() {
+  seen_baseline_ = Ranks::of(execution_).any(seen_baseline_);
+  seen_weight_ = Ranks::of(execution_).any(seen_weight_);
 }
 
 template <class T>

@@ -23,7 +23,8 @@ struct Block {
 template <class T>
 class StokesBlocks {
  public:
-  /// Holds about `capacity` visibilities. Throws InputError if no window can give that parameter.
+  /// Holds about `capacity` visibilities, of this rank's rows.
+  /// Throws InputError if no window can give that parameter.
   StokesBlocks(VisibilitySource& source, Correlation stokes, Index bands, Index capacity,
                const Execution& execution);
 
@@ -35,6 +36,8 @@ class StokesBlocks {
   std::vector<Block<T>>& blocks() { return blocks_; }
   /// The lowest and highest frequencies of a sub-band, channel widths included.
   std::array<double, 2> edges(Index band) const { return edges_[band]; }
+  /// Makes the next two calls speak for all ranks.
+  void share_findings();
   bool has_values() const { return seen_weight_; }
   /// Why the rows that were read gave no visibility.
   std::string why_empty() const;
@@ -59,6 +62,8 @@ class StokesBlocks {
 
   static std::optional<Recipe> recipe_for(const Window& window, Correlation stokes);
   void divide_channels(Index bands);
+  /// Those of the chunk's rows that are this rank's.
+  Range own_part() const;
   bool has_room();
   void append();
 
@@ -66,13 +71,14 @@ class StokesBlocks {
   Correlation stokes_;
   const Execution& execution_;
   std::vector<WindowPlan> windows_;
+  std::vector<RowRange> own_rows_;
   std::vector<std::array<double, 2>> edges_;
   std::vector<Block<T>> blocks_;
   std::deque<std::vector<Uvw>> rows_;
   Chunk chunk_;
   bool pending_ = false;
   bool whole_ = false;
-  Index visibilities_read_ = 0;
+  Index rows_read_ = 0;
   bool seen_baseline_ = false;
   bool seen_weight_ = false;
 };

@@ -10,14 +10,14 @@
 
 namespace skerry::radio {
 
-void WeightSums::add(const WeightSums& other) {
-  weight += other.weight;
-  weighted_frequency += other.weighted_frequency;
+void WeightSums::add(const WeightSums& other, double factor) {
+  weight += factor * other.weight;
+  weighted_frequency += factor * other.weighted_frequency;
   count += other.count;
-  unresolved += other.unresolved;
+  unresolved += factor * other.unresolved;
   for (std::size_t ring = 0; ring < NoiseProfile::rings; ++ring) {
-    profile.weight[ring] += other.profile.weight[ring];
-    profile.noise[ring] += other.profile.noise[ring];
+    profile.weight[ring] += factor * other.profile.weight[ring];
+    profile.noise[ring] += factor * other.profile.noise[ring];
   }
 }
 
@@ -72,7 +72,8 @@ void ImagingWeights<T>::count(const Block<T>& block) {
 }
 
 template <class T>
-void ImagingWeights<T>::finish_density() {
+void ImagingWeights<T>::finish_density(Ranks& ranks) {
+  ranks.sum(std::span(density_.data(), density_.size()));
   const Sums sums = team_.sum_rows(density_.size(), 1, [&](Range cells, int) {
     Sums part = {};
     for (Index i = cells.begin; i < cells.end; ++i)
@@ -87,12 +88,10 @@ void ImagingWeights<T>::finish_density() {
       density_[i] = density_[i] > 0 ? (knee + mean) / (knee + density_[i]) : 0;
     }
   });
-  finished_ = true;
 }
 
 template <class T>
 void ImagingWeights<T>::apply(const Block<T>& block, WeightSums& sums) {
-  if (density_ && !finished_) finish_density();
   for (Index segment = 0; scale_ == 0 && segment < std::ssize(block.segments); ++segment) {
     const double most = *std::max_element(block.weights.data() + block.starts[segment],
                                           block.weights.data() + block.starts[segment + 1]);
@@ -123,6 +122,17 @@ void ImagingWeights<T>::apply(const Block<T>& block, WeightSums& sums) {
     parts[segment] = part;
   });
   for (const WeightSums& part : parts) sums.add(part);
+}
+
+template <class T>
+std::vector<double> ImagingWeights<T>::rank_factors(Ranks& ranks) const {
+  std::vector<double> factors;
+  double common = 0;
+  for (const auto& scale : ranks.gather<double>({&scale_, 1}, true)) {
+    if (common == 0) common = scale[0];
+    factors.push_back(scale[0] > 0 ? common / scale[0] : 0);
+  }
+  return factors;
 }
 
 template class ImagingWeights<float>;

@@ -78,7 +78,7 @@ struct Sweep {
   Index pitch;
 };
 
-/// What depends on a pixel's place, for a strip of 16 columns.
+/// What depends on a pixel's place, for some of the columns.
 struct ScreenGeometry {
   /// The direction cosines and grid corrections of the columns and rows.
   std::span<const double> l;
