@@ -41,14 +41,18 @@ class Commands {
                 jobs::Report (*job)(const GenomeRequest&, const Execution&),
                 std::string (*describe)(const Json&)) {
     CLI::App& command = *parent_.add_subcommand(name, help);
-    command.callback([&invocation = invocation_, request = request_, job, describe] {
+    const bool searches = job == jobs::genome_classify || job == jobs::genome_identify;
+    command.callback([&invocation = invocation_, request = request_, job, describe, searches] {
+      invocation.divides = searches;
       invocation.job = [=](const Execution& execution) { return job(*request, execution); };
       invocation.describe = [=](const Json& summary) {
         if (request->output.empty()) return describe(summary);
         return fmt::format("wrote {}: {}", request->output.string(), describe(summary));
       };
     });
-    command.add_option("--device", request_->device, "Where to compute: cpu")
+    command
+        .add_option("--device", request_->device,
+                    searches ? "Where to compute: cpu or cuda" : "Where to compute: cpu")
         ->type_name("NAME")
         ->capture_default_str();
     add_common_options(command, invocation_, request_->seed);

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,7 +66,7 @@ struct Call {
 
 struct Table;
 
-/// Classifies reads. Copies share one table; give each thread its own.
+/// Classifies reads, on the execution's device. Copies share one table; give each thread its own.
 class Classifier {
  public:
   /// Throws InputError if the model's parts do not agree.
@@ -74,10 +75,14 @@ class Classifier {
   /// Letters other than A, C, G, T and U, in either case, are ambiguous.
   /// Give a pair of reads as one, with an `N` between them.
   Call operator()(std::string_view bases);
+  /// Many reads at once, as a GPU needs them. Read i is from bounds[i] up to bounds[i + 1].
+  void operator()(std::string_view bases, std::span<const std::size_t> bounds,
+                  std::span<Call> calls);
 
   const Table& table() const { return *table_; }
 
  private:
+  Execution place_;
   std::shared_ptr<const Table> table_;
   std::vector<std::uint16_t> codes_;
   std::vector<std::int64_t> sums_;
@@ -114,14 +119,23 @@ class Census {
   explicit Census(const Model& model, std::uint64_t seed = 0);
 
   void add(std::string_view bases, const Call& call);
+  /// For a sample that ranks share: the next read has `place` reads before it in the whole sample.
+  void skip_to(Index place) { reads_ = place; }
+  /// Every rank calls it. The first then has the census that it would have taken alone.
+  void gather(const Execution& execution);
+  /// Of all the reads.
+  Index kmers() const;
   Identification identify() const;
 
  private:
   struct Kept {
     std::uint64_t ticket;
-    int genome;
+    Index place;
     std::string bases;
   };
+
+  void keep(std::uint64_t ticket, Index place, std::string_view bases);
+  void thin_to(std::uint64_t last_ticket);
 
   const Model* model_;
   std::uint64_t seed_;

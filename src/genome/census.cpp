@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
+#include "core/ranks.hpp"
 #include "genome/model.hpp"
 #include "genome/portable/kmers.hpp"
 #include "genome/portable/random.hpp"
@@ -11,6 +13,8 @@ namespace {
 
 constexpr Index most_kept_bytes = 12000000;
 constexpr std::size_t longest_kept = 200000;
+
+Index cost_of(std::string_view bases) { return std::ssize(bases) + 128; }
 
 /// The read without its long tandem repeats, such as the run of G that a dark cluster gives.
 /// They belong to no species, and would bend the fit.
@@ -49,23 +53,67 @@ Census::Census(const Model& model, std::uint64_t seed)
 }
 
 void Census::add(std::string_view bases, const Call& call) {
+  const Index place = reads_++;
   if (call.genome < 0) return;
   kmers_by_genome_.at(call.genome) += call.kmers;
-  const auto cost = [](const Kept& read) { return std::ssize(read.bases) + 128; };
+  Random random(seed_, Random::sampling, place);
   // A contig is kept in pieces, so that one draw does not decide on all of it.
   for (std::size_t first = 0; first < bases.size(); first += longest_kept) {
-    const std::uint64_t ticket = Random(seed_, Random::sampling, reads_++).next();
-    if (ticket > last_ticket_) continue;
-    const std::string_view piece = bases.substr(first, longest_kept);
-    if (!KmerCursor(piece.data(), piece.size(), composition_k).advance()) continue;
-    kept_.push_back({ticket, call.genome, std::string(piece)});
-    kept_bytes_ += cost(kept_.back());
-    while (kept_bytes_ > most_kept_bytes) {
-      last_ticket_ -= last_ticket_ / 4;
-      std::erase_if(kept_, [&](const Kept& read) { return read.ticket > last_ticket_; });
-      kept_bytes_ = std::transform_reduce(kept_.begin(), kept_.end(), Index{0}, std::plus(), cost);
+    keep(random.next(), place, bases.substr(first, longest_kept));
+  }
+}
+
+/// What stays does not depend on the order in which reads come.
+void Census::keep(std::uint64_t ticket, Index place, std::string_view bases) {
+  if (ticket > last_ticket_ || !KmerCursor(bases.data(), bases.size(), composition_k).advance()) {
+    return;
+  }
+  kept_.push_back({ticket, place, std::string(bases)});
+  kept_bytes_ += cost_of(bases);
+  while (kept_bytes_ > most_kept_bytes) thin_to(last_ticket_ - last_ticket_ / 4);
+}
+
+void Census::thin_to(std::uint64_t last_ticket) {
+  last_ticket_ = last_ticket;
+  std::erase_if(kept_, [&](const Kept& read) { return read.ticket > last_ticket_; });
+  kept_bytes_ = 0;
+  for (const Kept& read : kept_) kept_bytes_ += cost_of(read.bases);
+}
+
+void Census::gather(const Execution& execution) {
+  Ranks& ranks = Ranks::of(execution);
+  std::vector<double> kmers(kmers_by_genome_.begin(), kmers_by_genome_.end());
+  ranks.sum(kmers);
+  kmers_by_genome_.assign(kmers.begin(), kmers.end());
+  // No rank may offer a read that another would have let go.
+  thin_to(std::ranges::min(ranks.gather<std::uint64_t>({&last_ticket_, 1}, true))[0]);
+
+  struct Label {
+    std::uint64_t ticket;
+    Index place;
+    std::size_t size;
+  };
+  // One rank at a time, so that the first holds little more than its own part.
+  for (int from = 1; from < ranks.size(); ++from) {
+    std::vector<Label> labels;
+    std::string bases;
+    for (std::size_t i = 0; from == ranks.rank() && i < kept_.size(); ++i) {
+      labels.push_back({kept_[i].ticket, kept_[i].place, kept_[i].bases.size()});
+      bases += kept_[i].bases;
+    }
+    const auto all_labels = ranks.gather<Label>(labels);
+    const auto all_bases = ranks.gather<char>(bases);
+    if (!ranks.leads()) continue;
+    const char* next = all_bases[from].data();
+    for (const Label& label : all_labels[from]) {
+      keep(label.ticket, label.place, {std::exchange(next, next + label.size), label.size});
     }
   }
+  std::ranges::stable_sort(kept_, {}, &Kept::place);
+}
+
+Index Census::kmers() const {
+  return std::reduce(kmers_by_genome_.begin(), kmers_by_genome_.end());
 }
 
 Identification Census::identify() const {
@@ -76,7 +124,7 @@ Identification Census::identify() const {
     for (const std::string_view piece : between_repeats(read.bases)) reads.push_back(piece);
     kept_bases += static_cast<double>(read.bases.size());
   }
-  const Index total = std::reduce(kmers_by_genome_.begin(), kmers_by_genome_.end());
+  const Index total = kmers();
   // A genome that wins under 1% of the sample is not in the running.
   std::vector<int> candidates;
   for (int genome = 0; genome < std::ssize(kmers_by_genome_); ++genome) {

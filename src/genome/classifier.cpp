@@ -1,5 +1,8 @@
 #include <fmt/format.h>
 
+#include <mutex>
+
+#include "core/gpu.hpp"
 #include "genome/kernels/genome.hpp"
 #include "genome/model.hpp"
 #include "genome/table.hpp"
@@ -8,57 +11,76 @@
 namespace skerry::genome {
 namespace {
 
-constexpr std::size_t longest_read = 1000000000;
+void check_length(std::size_t length) {
+  constexpr std::size_t longest_read = 1000000000;
+  if (length > longest_read) {
+    throw InputError(fmt::format("a read has {} bases; the limit is {}", length, longest_read));
+  }
+}
 
-Contest hold_contest(const TableShape& shape, const std::int64_t* sums) {
-  Contest contest;
-  if (shape.columns_per_genome() == 2) {
-    for (int genome = 0; genome < shape.genomes; ++genome, sums += 2) {
-      contest.offer(genome, sums[0], sums[1]);
-    }
-    return contest;
+void classify_on(Gpu* gpu, const TableView& table, std::string_view bases,
+                 std::span<const std::size_t> bounds, std::span<Call> calls) {
+  // Threads take turns, so that the GPU holds the sums of only one of them.
+  static std::mutex turn;
+  const std::lock_guard lock(turn);
+  const Buffer<char> letters(bases, gpu);
+  const Buffer<std::size_t> places(bounds, gpu);
+  const Buffer<Call> results(std::ssize(calls), gpu);
+  constexpr Index most_sums = Index{1} << 25;
+  const Index step = ceil_div(most_sums, table.stride);
+  for (Index first = 0; first < std::ssize(calls); first += step) {
+    const Index count = std::min(step, std::ssize(calls) - first);
+    const Buffer<std::int64_t> sums(count * (table.stride + 1), gpu);
+    gpu->kernels<SearchKernels>().classify(
+        table, letters.data(), static_cast<Index>(bounds[first + count] - bounds[first]),
+        std::span(&places[first], count + 1), sums.data(), &results[first]);
   }
-  for (int genome = 0; genome < shape.genomes; ++genome) {
-    std::int64_t best = Contest::nobody;
-    for (int neuron = 0; neuron < shape.scores; ++neuron) {
-      std::int64_t score = 0;
-      for (int plane = 0; plane < shape.planes; ++plane) score = 256 * score + *sums++;
-      best = std::max(best, score);
-    }
-    contest.offer(genome, best, *sums++);
-  }
-  return contest;
+  results.read(calls);
 }
 
 }  // namespace
 
-Classifier::Classifier(const Model& model, const Execution& execution) {
+Classifier::Classifier(const Model& model, const Execution& execution)
+    : place_{.device = execution.device, .ranks = execution.ranks} {
   check_model(model);
   Team team(execution.threads);
-  table_ = std::make_shared<Table>(model, team);
+  table_ = std::make_shared<Table>(model, team, Gpu::of(place_));
   sums_.resize(table_->stride);
 }
 
 Call Classifier::operator()(std::string_view bases) {
-  if (bases.size() > longest_read) {
-    throw InputError(
-        fmt::format("a read has {} bases; the limit is {}", bases.size(), longest_read));
+  Call call;
+  const std::array<std::size_t, 2> bounds = {0, bases.size()};
+  (*this)(bases, bounds, {&call, 1});
+  return call;
+}
+
+void Classifier::operator()(std::string_view bases, std::span<const std::size_t> bounds,
+                            std::span<Call> calls) {
+  if (bounds.size() != calls.size() + 1 || !std::ranges::is_sorted(bounds) ||
+      bounds.back() > bases.size()) {
+    throw InputError("the bounds of reads must ascend within the bases, and be one more than they");
   }
+  std::size_t longest = 0;
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    longest = std::max(longest, bounds[i + 1] - bounds[i]);
+  }
+  check_length(longest);
+  const TableView table = table_->view();
+  // Each thread opens the GPU for itself.
+  if (Gpu* gpu = Gpu::of(place_)) return classify_on(gpu, table, bases, bounds, calls);
+
   const GenomeKernels& kernels = GenomeKernels::get();
-  const Table& table = *table_;
-  if (codes_.size() < bases.size() + code_padding) codes_.resize(bases.size() + code_padding);
-  const Index kmers = kernels.encode(bases, table.shape.k, codes_.data());
-  if (kmers == 0) return {};
-  kernels.sum_rows(table.rows.data(), table.stride, std::span(codes_).first(kmers), sums_.data());
-  const Contest contest = hold_contest(table.shape, sums_.data());
-  return {
-      .genome = contest.genome,
-      .confident = is_confident(
-          contest, table.thresholds(), kmers,
-          [&](std::uint32_t position) { return middle(codes_[position], table.shape.k); }),
-      .kmers = kmers,
-      .score = table.unit * static_cast<double>(contest.score),
-      .margin = table.shape.genomes > 1 ? table.unit * static_cast<double>(contest.margin()) : 0};
+  if (codes_.size() < longest + code_padding) codes_.resize(longest + code_padding);
+  const std::span<std::uint16_t> codes = codes_;
+  for (std::size_t i = 0; i < calls.size(); ++i) {
+    const Index kmers = kernels.encode(bases.substr(bounds[i], bounds[i + 1] - bounds[i]),
+                                       table.shape.k, codes.data());
+    kernels.sum_rows(table.rows, table.stride, codes.first(kmers), sums_.data());
+    calls[i] = table.call(sums_.data(), kmers, [&](std::uint32_t position) {
+      return middle(codes[position], table.shape.k);
+    });
+  }
 }
 
 }  // namespace skerry::genome

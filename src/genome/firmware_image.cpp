@@ -32,8 +32,8 @@ std::string firmware_image(const Model& model, const std::string& provenance,
   header.magic = ImageHeader::expected_magic;
   header.version = ImageHeader::expected_version;
   header.shape = table.shape;
-  std::ranges::copy(table.margins, header.margins);
-  header.slopes_offset = add(table.signature_slopes);
+  table.margins.read(header.margins);
+  header.slopes_offset = add(table.signature_slopes.bytes());
   std::vector<std::uint32_t> labels;
   labels.reserve(model.labels.size());
   for (const std::string& label : model.labels) labels.push_back(add(label));

@@ -56,16 +56,17 @@ void write_digits(double value, int planes, std::int8_t* digits) {
 
 }  // namespace
 
-Table::Table(const Model& model, Team& team)
+Table::Table(const Model& model, Team& team, Gpu* gpu)
     : shape(shape_of(model)),
       // Weights lie within 4 of 0, and the distances of two strands add up to at most 64.
       unit(model.encoding == Encoding::bases ? 0x1p-24 : std::ldexp(1, 3 - 8 * shape.planes)),
       stride(round_up(shape.columns(), shape.columns() > 128 ? 128 : column_group)),
+      margins(margin_count),
       signature_slopes(shape.genomes) {
   const Index count = Index{1} << (2 * shape.k);
   require_memory(static_cast<double>(count * stride), "the table of k-mers");
   rows = Buffer<std::int8_t>(count * stride);
-  for (const double margin : model.margins) margins.push_back(std::llround(margin / unit));
+  for (int i = 0; i < margin_count; ++i) margins[i] = std::llround(model.margins[i] / unit);
 
   // Several genomes are laid out together, so that a wide table is written in long runs.
   const int width = shape.columns_per_genome();
@@ -92,6 +93,9 @@ Table::Table(const Model& model, Team& team)
       std::copy_n(&part[code * run], run, &rows[code * stride + first * width]);
     }
   });
+  rows.move_to(gpu);
+  margins.move_to(gpu);
+  signature_slopes.move_to(gpu);
 }
 
 }  // namespace skerry::genome

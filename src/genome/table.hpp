@@ -1,16 +1,18 @@
 #pragma once
 
 #include "core/team.hpp"
-#include "genome/portable/calling.hpp"
-#include "skerry/genome.hpp"
+#include "genome/kernels/search.hpp"
 
 namespace skerry::genome {
 
 /// A model as a table of k-mers, whose rows a read adds up. Both strands have equal rows.
 struct Table {
-  Table(const Model& model, Team& team);
+  /// With a `gpu`, its buffers are there.
+  Table(const Model& model, Team& team, Gpu* gpu);
 
-  Thresholds thresholds() const { return {margins.data(), signature_slopes.data()}; }
+  TableView view() const {
+    return {shape, unit, stride, rows.data(), {margins.data(), signature_slopes.data()}};
+  }
 
   TableShape shape;
   /// The score that 1 in the table stands for.
@@ -18,8 +20,8 @@ struct Table {
   /// The bytes from one row to the next.
   Index stride;
   Buffer<std::int8_t> rows;
-  std::vector<std::int64_t> margins;
-  std::vector<std::int32_t> signature_slopes;
+  Buffer<std::int64_t> margins;
+  Buffer<std::int32_t> signature_slopes;
 };
 
 }  // namespace skerry::genome

@@ -4,6 +4,7 @@
 
 #include <cmath>
 
+#include "core/gpu.hpp"
 #include "genome/model.hpp"
 #include "genome/portable/calling.hpp"
 #include "genome/profile.hpp"
@@ -115,6 +116,7 @@ void calibrate(Model& model, const std::vector<Reference>& references, std::uint
 
 Model train_uncalibrated(const std::vector<Reference>& references, const TrainOptions& options,
                          const Execution& execution) {
+  require_cpu(execution, "genome train");
   const Format format = parse_format(options.format);
   const Index genomes = std::ssize(references);
   Model model = {.encoding = options.encoding,

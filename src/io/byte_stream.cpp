@@ -15,6 +15,10 @@ constexpr std::size_t header_room = 4096;
 
 int leave_open(std::FILE* /*file*/) { return 0; }
 
+InputError unreadable() {
+  return InputError{"it cannot be read: " + std::generic_category().message(errno)};
+}
+
 }  // namespace
 
 ByteStream::ByteStream(const Path& path)
@@ -26,7 +30,12 @@ ByteStream::ByteStream(const Path& path)
                                  std::generic_category().message(file_ ? EISDIR : errno)));
   }
   top_up();
-  if (unread_.size() < 2 || unread_[0] != 0x1f || unread_[1] != 0x8b) return;
+  if (unread_.size() < 2 || unread_[0] != 0x1f || unread_[1] != 0x8b) {
+    std::error_code not_a_file;
+    const auto size = static_cast<Index>(std::filesystem::file_size(path, not_a_file));
+    if (path != "-" && !not_a_file) seekable_size_ = size;
+    return;
+  }
   is_bgzf_ = unread_.size() > 13 && (unread_[3] & 4) && unread_[12] == 'B' && unread_[13] == 'C';
   inflater_ = std::make_unique<inflate_state>();
   isal_inflate_init(inflater_.get());
@@ -35,11 +44,14 @@ ByteStream::ByteStream(const Path& path)
 
 ByteStream::~ByteStream() = default;
 
+void ByteStream::seek(Index offset) {
+  unread_ = {};
+  if (fseeko(file_.get(), offset, SEEK_SET) != 0) throw unreadable();
+}
+
 std::size_t ByteStream::read_raw(void* bytes, std::size_t size) {
   const std::size_t count = std::fread(bytes, 1, size, file_.get());
-  if (std::ferror(file_.get())) {
-    throw InputError("it cannot be read: " + std::generic_category().message(errno));
-  }
+  if (std::ferror(file_.get())) throw unreadable();
   return count;
 }
 

@@ -22,6 +22,10 @@ class ByteStream {
   /// its message leaves the file for the caller to name.
   std::size_t read(std::span<char> bytes);
 
+  /// The size of a file that is not gzipped, and else 0. Only such a file allows `seek`.
+  Index seekable_size() const { return seekable_size_; }
+  void seek(Index offset);
+
  private:
   std::size_t read_raw(void* bytes, std::size_t size);
   void top_up();
@@ -31,6 +35,7 @@ class ByteStream {
   std::vector<unsigned char> input_;
   std::span<unsigned char> unread_;
   std::unique_ptr<inflate_state> inflater_;
+  Index seekable_size_ = 0;
   bool is_bgzf_ = false;
   const char* damage_ = nullptr;
 };

@@ -5,12 +5,11 @@
 #include <algorithm>
 #include <cstring>
 
-#include "skerry/error.hpp"
-
 namespace skerry::io {
 namespace {
 
 constexpr std::size_t longest_line = std::size_t{1} << 30;
+constexpr Index least_read = 1 << 13;
 
 InputError cut_off() { return InputError{"the record is cut off (truncated)"}; }
 
@@ -46,8 +45,11 @@ bool SequenceReader::have(std::size_t count) {
     if (left > 0) std::memmove(buffer_.data(), rest_.data(), left);
     if (2 * left > buffer_.size()) buffer_.resize(2 * buffer_.size());
     rest_ = {buffer_.data(), left};
-    const std::size_t added = stream_.read(std::span(buffer_).subspan(left));
+    const std::size_t enough = std::max({wanted_ - taken_, std::ssize(rest_), least_read});
+    const std::size_t added =
+        stream_.read({&buffer_[left], std::min(buffer_.size() - left, enough)});
     if (added == 0) return false;
+    taken_ += static_cast<Index>(added);
     rest_ = {buffer_.data(), left + added};
   }
   return true;
@@ -98,10 +100,61 @@ bool SequenceReader::next(std::string& names, std::string& bases) {
     records_ += found;
     return found;
   } catch (const InputError& error) {
-    const std::string name = names.substr(start, 100);
-    throw InputError(fmt::format("{}, record {}{}: {}", source_, records_ + 1,
-                                 name.empty() ? "" : " (" + name + ")", error.what()));
+    throw located(error, names.substr(start, 100));
   }
+}
+
+InputError SequenceReader::located(const InputError& error, const std::string& name) const {
+  return InputError{fmt::format("{}, record {}{}: {}", source_, records_ + 1,
+                                name.empty() ? "" : " (" + name + ")", error.what())};
+}
+
+Index SequenceReader::seekable_size() {
+  if (stream_.seekable_size() == 0) return 0;
+  try {
+    if (format_ == Format::unknown) recognise();
+  } catch (const InputError& error) {
+    throw located(error, "");
+  }
+  return format_ == Format::bam ? 0 : stream_.seekable_size();
+}
+
+Index SequenceReader::offset() {
+  while (peek() == '\n' || (peek() == '\r' && have(2) && rest_[1] == '\n')) rest_.remove_prefix(1);
+  return position();
+}
+
+void SequenceReader::seek(Index begin, Index end, Index records) {
+  if (seekable_size() == 0) throw InputError(source_ + " is not the same file for all who read it");
+  stream_.seek(begin);
+  rest_ = {};
+  taken_ = begin;
+  wanted_ = end;
+  records_ = records;
+}
+
+Index SequenceReader::guess_record(Index from) {
+  const char mark = format_ == Format::fasta ? '>' : '@';
+  std::string ignored;
+  seek(from - 1, from, 0);
+  while (have(2)) {
+    const std::size_t found = rest_.find(mark, 1);
+    if (found == std::string_view::npos) {
+      rest_.remove_prefix(rest_.size() - 1);
+      wanted_ = 2 * taken_ - from;
+      continue;
+    }
+    const bool starts_line = rest_[found - 1] == '\n';
+    rest_.remove_prefix(found);
+    if (!starts_line) continue;
+    const Index start = position();
+    try {
+      if (format_ == Format::fasta || next_text(ignored, ignored)) return start;
+    } catch (const InputError&) {
+      seek(start, start, 0);
+    }
+  }
+  return nowhere;
 }
 
 bool SequenceReader::next_text(std::string& names, std::string& bases) {

@@ -1,38 +1,37 @@
 #pragma once
 
 #include "io/byte_stream.hpp"
+#include "skerry/error.hpp"
 
 namespace skerry::io {
 
 /// Some records, with their names and their bases each end to end.
-class Sequences {
- public:
-  Index size() const { return std::ssize(ends_) - 1; }
-  std::size_t bytes() const { return names.size() + bases.size() + ends_.size() * sizeof(End); }
+struct Sequences {
+  Index size() const { return std::ssize(base_bounds) - 1; }
+  Index bytes() const { return std::ssize(names) + std::ssize(bases) + 16 * size(); }
   std::string_view name(Index index) const {
-    return {names.data() + ends_[index].name, names.data() + ends_[index + 1].name};
+    return {names.data() + name_bounds[index], names.data() + name_bounds[index + 1]};
   }
   std::string_view sequence(Index index) const {
-    return {bases.data() + ends_[index].bases, bases.data() + ends_[index + 1].bases};
+    return {bases.data() + base_bounds[index], bases.data() + base_bounds[index + 1]};
   }
 
   /// Makes a record of what has been appended since the last.
-  void end_record() { ends_.push_back({names.size(), bases.size()}); }
+  void end_record() {
+    name_bounds.push_back(names.size());
+    base_bounds.push_back(bases.size());
+  }
   void clear() {
     names.clear();
     bases.clear();
-    ends_.resize(1);
+    name_bounds.resize(1);
+    base_bounds.resize(1);
   }
 
   std::string names;
   std::string bases;
-
- private:
-  struct End {
-    std::size_t name;
-    std::size_t bases;
-  };
-  std::vector<End> ends_ = {{0, 0}};
+  std::vector<std::size_t> name_bounds = {0};
+  std::vector<std::size_t> base_bounds = {0};
 };
 
 /// Streams FASTA, FASTQ or BAM, told apart by their contents.
@@ -46,10 +45,23 @@ class SequenceReader {
 
   const std::string& source() const { return source_; }
 
+  /// The bytes of a plain FASTA or FASTQ file, or 0 for any input that must be read in order.
+  /// The calls below are only for the former.
+  Index seekable_size();
+  /// The byte at which the next record starts.
+  Index offset();
+  /// Goes to a record that has `records` before it, to read up to about byte `end`.
+  void seek(Index begin, Index end, Index records);
+  /// The first byte, from `from` on, at which a record seems to start.
+  Index guess_record(Index from);
+  static constexpr Index nowhere = INT64_MAX;
+
  private:
   enum class Format { unknown, fasta, fastq, bam };
 
+  InputError located(const InputError& error, const std::string& name) const;
   void recognise();
+  Index position() const { return taken_ - std::ssize(rest_); }
   bool next_text(std::string& names, std::string& bases);
   void skip_bam_header();
   bool next_bam(std::string& names, std::string& bases);
@@ -68,6 +80,9 @@ class SequenceReader {
   std::string_view rest_;
   Format format_ = Format::unknown;
   Index records_ = 0;
+  /// The bytes that the stream has given, and how many of them are likely to be wanted.
+  Index taken_ = 0;
+  Index wanted_ = nowhere;
 };
 
 }  // namespace skerry::io

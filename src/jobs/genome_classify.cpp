@@ -3,6 +3,7 @@
 #include <charconv>
 #include <numeric>
 
+#include "core/ranks.hpp"
 #include "io/genome_model.hpp"
 #include "jobs/genome_figures.hpp"
 #include "jobs/genome_files.hpp"
@@ -26,6 +27,11 @@ class Outcomes {
   }
   void count(const Batch& batch) {
     for (const genome::Call& call : batch.calls) ++counts[of(call)];
+  }
+  void sum_over(Ranks& ranks) {
+    std::vector<double> sums(counts.begin(), counts.end());
+    ranks.sum(sums);
+    counts.assign(sums.begin(), sums.end());
   }
   Index total() const { return std::reduce(counts.begin(), counts.end()); }
 
@@ -138,20 +144,25 @@ Json read_options(const GenomeRequest& request) {
   return {{"model", request.model.string()}, {"reads", request.reads}, {"paired", request.paired}};
 }
 
+/// Only the first rank has outputs.
+Path written_by(const Ranks& ranks, const Path& output) { return ranks.leads() ? output : Path(); }
+
 }  // namespace
 
 Report genome_classify(const GenomeRequest& request, const Execution& execution) {
+  const Execution placed = on_device(request.device, execution);
+  Ranks& ranks = Ranks::of(execution);
   Report report = {begin_genome_summary("classify", request, read_options(request))};
   report.summary["options"]["call_all"] = request.call_all;
   const std::string provenance = "skerry " + to_text(report.summary);
   const std::vector<Path> inputs = input_files(request);
-  PendingFile table(request.output, inputs);
+  PendingFile table(written_by(ranks, request.output), inputs);
   // Readers of the table and the report allow no comments, so the run is recorded beside them.
   PendingFile record(table ? request.output.string() + ".json" : "", inputs);
-  PendingFile kraken(request.report, inputs);
-  PendingPlot plot(request.plot, inputs);
+  PendingFile kraken(written_by(ranks, request.report), inputs);
+  PendingPlot plot(written_by(ranks, request.plot), inputs);
   const genome::Model model = io::read_genome_model(request.model);
-  const genome::Classifier classifier(model, execution);
+  const genome::Classifier classifier(model, placed);
 
   Outcomes outcomes(model, request.call_all);
   const std::size_t longest_label = std::ranges::max(outcomes.names, {}, &std::string::size).size();
@@ -161,15 +172,16 @@ Report genome_classify(const GenomeRequest& request, const Execution& execution)
         .append("read\tlabel\tscore\tmargin\tkmers\n");
   }
   Columns columns;
-  classify_reads(
-      request, classifier, execution,
-      [&](Batch& batch) {
-        if (file) format_rows(batch, outcomes, longest_label);
-      },
-      [&](const Batch& batch) {
-        outcomes.count(batch);
-        file ? file->append(batch.text) : columns.add(batch, outcomes);
-      });
+  BatchSteps steps = {.commit = [&](const Batch& batch, Index /*place*/) {
+    outcomes.count(batch);
+    if (request.output.empty()) columns.add(batch, outcomes);
+  }};
+  if (!request.output.empty()) {
+    steps.prepare = [&](Batch& batch) { format_rows(batch, outcomes, longest_label); };
+    steps.write = [&](std::string_view text) { file->append(text); };
+  }
+  classify_reads(request, classifier, placed, steps);
+  outcomes.sum_over(ranks);
 
   outcomes.summarise(report.summary);
   if (plot) {
@@ -185,26 +197,30 @@ Report genome_classify(const GenomeRequest& request, const Execution& execution)
 }
 
 Report genome_identify(const GenomeRequest& request, const Execution& execution) {
+  const Execution placed = on_device(request.device, execution);
+  Ranks& ranks = Ranks::of(execution);
   Json summary = begin_genome_summary("identify", request, read_options(request));
   const std::string provenance = "skerry " + to_text(summary);
   const std::vector<Path> inputs = input_files(request);
-  PendingFile output(request.output, inputs);
-  PendingFile kraken(request.report, inputs);
-  PendingPlot plot(request.plot, inputs);
+  PendingFile output(written_by(ranks, request.output), inputs);
+  PendingFile kraken(written_by(ranks, request.report), inputs);
+  PendingPlot plot(written_by(ranks, request.plot), inputs);
   const genome::Model model = io::read_genome_model(request.model);
 
   Outcomes outcomes(model, false);
   genome::Census census(model, request.seed);
-  Index kmers = 0;
-  classify_reads(
-      request, genome::Classifier(model, execution), execution, [](Batch& /*batch*/) {},
-      [&](const Batch& batch) {
-        outcomes.count(batch);
-        for (Index i = 0; i < batch.reads.size(); ++i) {
-          census.add(batch.reads.sequence(i), batch.calls[i]);
-          kmers += batch.calls[i].kmers;
-        }
-      });
+  const auto commit = [&](const Batch& batch, Index place) {
+    outcomes.count(batch);
+    census.skip_to(place);
+    for (Index i = 0; i < batch.reads.size(); ++i) {
+      census.add(batch.reads.sequence(i), batch.calls[i]);
+    }
+  };
+  classify_reads(request, genome::Classifier(model, placed), placed, {.commit = commit});
+  outcomes.sum_over(ranks);
+  census.gather(execution);
+  if (!ranks.leads()) return {};
+  const Index kmers = census.kmers();
   const genome::Identification found = census.identify();
 
   const int leader = leading_genome(found);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
 #include "genome/evaluate.hpp"
 #include "genome/model.hpp"
 #include "jobs/genome_figures.hpp"
@@ -43,6 +44,7 @@ std::vector<genome::Reference> hold_out(std::vector<genome::Reference>& referenc
 }  // namespace
 
 Report genome_evaluate(const GenomeRequest& request, const Execution& execution) {
+  require_cpu(on_device(request.device, execution), "genome evaluate");
   Json summary = begin_genome_summary("evaluate", request,
                                       {{"read_length", request.read_length},
                                        {"error_rate", request.error_rate},

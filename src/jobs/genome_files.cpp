@@ -81,8 +81,6 @@ std::vector<genome::Reference> read_references(const std::vector<GenomeFile>& fi
 }
 
 Json begin_genome_summary(std::string_view command, const GenomeRequest& request, Json options) {
-  constexpr std::array<std::string_view, 1> devices = {"cpu"};
-  choice_index("--device", request.device, devices);
   return {{"command", fmt::format("genome {}", command)},
           {"version", version()},
           {"seed", request.seed},

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
 #include "genome/firmware_image.hpp"
 #include "genome/model.hpp"
 #include "io/genome_model.hpp"
@@ -10,6 +11,7 @@
 namespace skerry::jobs {
 
 Report genome_train(const GenomeRequest& request, const Execution& execution) {
+  require_cpu(on_device(request.device, execution), "genome train");
   const auto encoding =
       choose<genome::Encoding>("--encoding", request.encoding, genome::encoding_names);
   const genome::TrainOptions options = {
@@ -41,6 +43,7 @@ Report genome_train(const GenomeRequest& request, const Execution& execution) {
 }
 
 Report genome_export(const GenomeRequest& request, const Execution& execution) {
+  require_cpu(on_device(request.device, execution), "genome export");
   Json summary = begin_genome_summary("export", request, {{"model", request.model.string()}});
   if (request.output.empty()) throw InputError("the image needs an output file");
   PendingFile output(request.output, input_files(request));

@@ -123,7 +123,7 @@ def test_a_damaged_model_is_refused(tmp_path):
         ("a.fa --format fixed7", "--format must be"),
         ("a.fa --neurons 33", "from 1 to 32"),
         ("a.fa --encoding bases --neurons 8", "from 128 to 1024"),
-        ("a.fa --device cuda", "--device"),
+        ("a.fa --device cuda", "train does not run on a GPU"),
         ("unknown=a.fa", "reserved"),
         ("@sum=a.fa", "spreadsheet"),
         ("a.fa a.fa", "give labels"),

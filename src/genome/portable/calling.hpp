@@ -12,6 +12,14 @@ constexpr int least_kmers = 32;
 /// A signature's standard deviation over k-mers that share only the genome's pairs of bases.
 constexpr int signature_deviation = 24;
 
+SKERRY_PORTABLE inline int highest_bit(uint32_t value) {
+#ifdef __CUDA_ARCH__
+  return 31 - __clz(value);
+#else
+  return 31 - __builtin_clz(value);
+#endif
+}
+
 /// A table has a row for each k-mer. A genome's columns are `planes` base-256 digits, highest
 /// first, for each of `scores` scores, and then its signature.
 struct TableShape {
@@ -20,7 +28,7 @@ struct TableShape {
   int32_t scores;
   int32_t planes;
 
-  int columns_per_genome() const { return scores * planes + 1; }
+  SKERRY_PORTABLE int columns_per_genome() const { return scores * planes + 1; }
   int columns() const { return genomes * columns_per_genome(); }
 };
 
@@ -32,7 +40,7 @@ struct Contest {
   int64_t signature = 0;
   int32_t genome = 0;
 
-  void offer(int32_t entrant, int64_t its_score, int64_t its_signature) {
+  SKERRY_PORTABLE void offer(int32_t entrant, int64_t its_score, int64_t its_signature) {
     const bool leads = its_score > score;
     const int64_t beaten = leads ? score : its_score;
     runner_up = beaten > runner_up ? beaten : runner_up;
@@ -42,7 +50,7 @@ struct Contest {
     signature ^= (signature ^ its_signature) & change;
     genome ^= (genome ^ entrant) & static_cast<int32_t>(change);
   }
-  int64_t margin() const { return score - runner_up; }
+  SKERRY_PORTABLE int64_t margin() const { return score - runner_up; }
 };
 
 /// What a confident call must reach.
@@ -52,8 +60,8 @@ struct Thresholds {
   /// For each genome, the signature needed from 256 k-mers, beyond what chance gives.
   const int32_t* signature_slopes;
 
-  int64_t margin(uint32_t kmers) const {
-    const int level = __builtin_clz(least_kmers) - __builtin_clz(kmers);
+  SKERRY_PORTABLE int64_t margin(uint32_t kmers) const {
+    const int level = highest_bit(kmers / least_kmers);
     if (level >= margin_count - 1) {
       return margins[margin_count - 1] / (least_kmers << (margin_count - 1)) * kmers;
     }
@@ -62,7 +70,7 @@ struct Thresholds {
   }
 
   /// Whether the read has the leader's own habits of 6-mers, as foreign DNA does not.
-  bool resembles(const Contest& contest, uint32_t kmers) const {
+  SKERRY_PORTABLE bool resembles(const Contest& contest, uint32_t kmers) const {
     constexpr int64_t chance = signature_deviation * 13 / 4;
     const int64_t excess =
         contest.signature - ((int64_t{signature_slopes[contest.genome]} * kmers) >> 8);
@@ -73,7 +81,7 @@ struct Thresholds {
 /// Whether too many of a sample of the k-mers are the same. The sample is symmetric about the
 /// middle of the read, and code_at(position), its middle 6-mer, is called in ascending order.
 template <class CodeAt>
-bool is_repetitive(uint32_t kmers, CodeAt code_at) {
+SKERRY_PORTABLE bool is_repetitive(uint32_t kmers, CodeAt code_at) {
   uint32_t half = kmers < 48 ? kmers / 2 : 24;
   if (kmers > 12 * 24) half = kmers < 12 * 128 ? kmers / 12 : 128;
   const uint32_t step = kmers / (2 * half);
@@ -90,8 +98,8 @@ bool is_repetitive(uint32_t kmers, CodeAt code_at) {
 }
 
 template <class CodeAt>
-bool is_confident(const Contest& contest, const Thresholds& thresholds, uint32_t kmers,
-                  CodeAt code_at) {
+SKERRY_PORTABLE bool is_confident(const Contest& contest, const Thresholds& thresholds,
+                                  uint32_t kmers, CodeAt code_at) {
   return kmers >= least_kmers && contest.margin() > thresholds.margin(kmers) &&
          thresholds.resembles(contest, kmers) && !is_repetitive(kmers, code_at);
 }

@@ -1,0 +1,60 @@
+// time_genome_search MODEL READS: the search alone, on one core and on the GPU.
+
+#include <chrono>
+#include <cstdio>
+
+#include "core/gpu.hpp"
+#include "genome/table.hpp"
+#include "io/genome_model.hpp"
+#include "io/sequences.hpp"
+
+namespace {
+
+using namespace skerry;
+
+template <class Task>
+double best_seconds(const Task& task) {
+  double best = 1e300;
+  for (int round = 0; round < 3; ++round) {
+    const auto start = std::chrono::steady_clock::now();
+    task();
+    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
+    best = std::min(best, taken.count());
+  }
+  return best;
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  if (argc != 3) return 2;
+  const genome::Model model = io::read_genome_model(argv[1]);
+  io::Sequences reads;
+  // As many as a job hands to the GPU at once.
+  for (io::SequenceReader reader(argv[2]);
+       reads.bytes() < 1 << 21 && reader.next(reads.names, reads.bases);) {
+    reads.end_record();
+  }
+  const Execution on_gpu = {.device = Device::cuda};
+  Gpu* gpu = Gpu::of(on_gpu);
+  genome::Classifier host(model);
+  genome::Classifier device(model, on_gpu);
+  std::vector<genome::Call> calls(reads.size());
+  const double core = best_seconds([&] { host(reads.bases, reads.base_bounds, calls); });
+  const double copied = best_seconds([&] { device(reads.bases, reads.base_bounds, calls); });
+
+  const genome::TableView table = device.table().view();
+  const Buffer<char> bases(reads.bases, gpu);
+  const Buffer<std::size_t> bounds(reads.base_bounds, gpu);
+  const Buffer<std::int64_t> sums(reads.size() * (table.stride + 1), gpu);
+  const Buffer<genome::Call> results(reads.size(), gpu);
+  const double resident = best_seconds([&] {
+    gpu->clear(sums.data(), sums.bytes().size());
+    gpu->kernels<genome::SearchKernels>().classify(table, bases.data(), bases.size(),
+                                                   std::span(bounds.data(), bounds.size()),
+                                                   sums.data(), results.data());
+    gpu->wait();
+  });
+  std::printf(R"({"gpu": "%s", "bases": %zu, "core": %g, "copied": %g, "resident": %g})",
+              gpu->name().c_str(), reads.bases.size(), core, copied, resident);
+}
