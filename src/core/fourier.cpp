@@ -165,8 +165,12 @@ FourierWork<T>::FourierWork(const FourierPlan<T>& plan, const Extents& window, T
     : plan_(plan),
       team_(team),
       window_(window),
-      strip_count_(ceil_div(std::min(window.x, plan.layout_.x), strip_width)),
-      strips_(strip_count_ * plan.strip_pitch()) {
+      strip_count_(ceil_div(std::min(window.x, plan.layout_.x), strip_width)) {
+  if (team.gpu()) {
+    gpu_ = GpuFourierKernels<T>::get(*team.gpu()).create(plan, strip_count_);
+    return;
+  }
+  strips_ = Buffer<Pack<T>>(strip_count_ * plan.strip_pitch());
   const Index bluestein = std::max(
       {plan.along_z_.scratch_size(), plan.along_y_.scratch_size(), plan.along_x_.scratch_size()});
   for (int worker = 0; worker < team.size(); ++worker) {
@@ -182,7 +186,28 @@ double FourierWork<T>::bytes_of(const Extents& grid, const Extents& window) {
 }
 
 template <class T>
+void FourierWork<T>::expose() {
+  if (!gpu_) return;
+  strips_ = Buffer<Pack<T>>(strip_count_ * plan_.strip_pitch(), team_.gpu());
+  scratch_.push_back({Buffer<Pack<T>>(line_length(), team_.gpu()), {}});
+}
+
+template <class T>
+void FourierWork<T>::fill_strip(Index index, const StreamKey& key, Index block) const {
+  if (gpu_) return gpu_->fill_strips(key, block * strip_count_, strips_.data());
+  NormalStream(key, block).fill(reinterpret_cast<T*>(strip(index)), strip_length() * strip_width);
+}
+
+template <class T>
+void FourierWork<T>::white_noise(const StreamKey& key, Index group, Index blocks, Index block,
+                                 Pack<T>* line) const {
+  if (gpu_) return gpu_->white_noise(key, blocks, block, line);
+  plan_.white_noise(NormalStream(key, group * blocks + block), group, line);
+}
+
+template <class T>
 void FourierWork<T>::forward_strip(Index index, int worker) const {
+  if (gpu_) return gpu_->load(reinterpret_cast<const T*>(strips_.data()), nullptr);
   const Extents& layout = plan_.layout_;
   Pack<T>* scratch = scratch_[worker].bluestein.data();
   for (Index z = 0; z < std::min(layout.z, window_.z); ++z) {
@@ -195,6 +220,7 @@ void FourierWork<T>::forward_strip(Index index, int worker) const {
 
 template <class T>
 void FourierWork<T>::inverse_strip(Index index, int worker) const {
+  if (gpu_) return gpu_->store(reinterpret_cast<T*>(strips_.data()), nullptr);
   const Extents& layout = plan_.layout_;
   Pack<T>* scratch = scratch_[worker].bluestein.data();
   for (Index y = 0; y < layout.y && layout.z > 1; ++y) {
@@ -207,6 +233,7 @@ void FourierWork<T>::inverse_strip(Index index, int worker) const {
 
 template <class T>
 void FourierWork<T>::forward_line(Index group, int worker) const {
+  if (gpu_) return gpu_->to_lines(line(0));
   const Index length = plan_.layout_.x;
   Pack<T>* line = scratch_[worker].line.data();
   kernels_.gather(strips_.data(), strip_count_, plan_.strip_pitch(), plan_.groups_[group], line);
@@ -218,6 +245,7 @@ void FourierWork<T>::forward_line(Index group, int worker) const {
 
 template <class T>
 void FourierWork<T>::inverse_line(Index group, int worker) const {
+  if (gpu_) return gpu_->from_lines(line(0));
   const Index length = plan_.layout_.x;
   Pack<T>* line = scratch_[worker].line.data();
   kernels_.inverse(plan_.along_x_, line, 1, scratch_[worker].bluestein.data());
@@ -230,6 +258,7 @@ void FourierWork<T>::inverse_line(Index group, int worker) const {
 template <class T>
 double FourierWork<T>::update_modes(const ModeUpdate<T>& update, FourierWork* copy,
                                     const ModeTable<T>* blur) {
+  if (gpu_) return gpu_->update_modes(update);
   const Index length = plan_.layout_.x;
   const Sums energy = team_.sum(plan_.groups(), [&](Index group, int worker) {
     const RowGroup<T>& rows = plan_.groups_[group];
@@ -264,19 +293,21 @@ double FourierWork<T>::update_modes(const ModeUpdate<T>& update, FourierWork* co
 }
 
 template <class T>
-const std::vector<RowSpan>& FourierWork<T>::spans_of(const Grid<T>& array) {
+const Buffer<RowSpan>& FourierWork<T>::spans_of(const Grid<T>& array) {
   for (const auto& [extents, spans] : known_spans_) {
     if (extents == array.extents()) return spans;
   }
   const Extents& size = array.extents();
   const Extents shared = {std::min(size.z, window_.z), std::min(size.y, window_.y),
                           std::min(size.x, window_.x)};
-  return known_spans_.emplace_back(size, plan_.row_spans(shared, size, array.pitch())).second;
+  const std::vector<RowSpan> spans = plan_.row_spans(shared, size, array.pitch());
+  return known_spans_.emplace_back(size, Buffer<RowSpan>(spans, team_.gpu())).second;
 }
 
 template <class T>
 void FourierWork<T>::store(const Grid<T>& out) {
-  const std::vector<RowSpan>& spans = spans_of(out);
+  const std::span spans(spans_of(out).data(), plan_.layout_.rows());
+  if (gpu_) return gpu_->store(out.row(0), spans.data());
   team_.for_each(strip_count_, [&](Index index, int worker) {
     inverse_strip(index, worker);
     kernels_.store_strip(strip(index), spans, index * strip_width, out.row(0));
@@ -285,8 +316,9 @@ void FourierWork<T>::store(const Grid<T>& out) {
 
 template <class T>
 double FourierWork<T>::convolve(const Grid<T>& in, const ModeTable<T>& gain, const Grid<T>& out) {
-  const std::vector<RowSpan>& spans = spans_of(in);
-  team_.for_each(strip_count_, [&](Index index, int worker) {
+  const std::span spans(spans_of(in).data(), plan_.layout_.rows());
+  team_.for_each(strips(), [&](Index index, int worker) {
+    if (gpu_) return gpu_->load(in.row(0), spans.data());
     kernels_.load_strip(in.row(0), spans, index * strip_width, strip(index));
     forward_strip(index, worker);
   });

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/kernels/fft.hpp"
+#include "core/kernels/gpu_fourier.hpp"
 #include "core/modes.hpp"
 #include "core/random.hpp"
 #include "core/team.hpp"
@@ -21,8 +22,10 @@ struct ModeTable {
 
   explicit operator bool() const { return static_cast<bool>(values); }
   const T* group(Index index) const { return values.data() + index * width * lanes; }
-  /// A FourierWork on a GPU needs its tables there.
-  void move_to(Gpu* gpu) { values.move_to(gpu); }
+  /// A FourierWork on a GPU needs its tables there, in another order. There is no way back.
+  void move_to(Gpu* gpu) {
+    if (gpu && values && !values.gpu()) values = GpuFourierKernels<T>::get(*gpu).arrange(*this);
+  }
 };
 
 /// The transform of a real periodic grid, in two passes that each work in cache:
@@ -43,6 +46,10 @@ class FourierPlan {
   Index strip_pitch() const { return layout_.rows() + 1; }
 
   const RowGroup<T>& group(Index index) const { return groups_[index]; }
+  /// The transforms along z, y and x of the layout.
+  std::array<const FftPlan<T>*, 3> axes() const { return {&along_z_, &along_y_, &along_x_}; }
+  /// What each line of a folded grid is multiplied by between the passes. Absent for others.
+  const Buffer<Pack<T>>& line_twiddles() const { return line_twiddles_; }
 
   /// Calls visit(entry, kz, ky, kx) for each mode in a group's line, with its signed frequencies.
   /// `entry` counts lanes through all the lines, idle ones included. Entry 0 is the zero mode.
@@ -147,6 +154,8 @@ struct ModeUpdate {
 
 /// The memory and threads for transforms with one plan. The grid is zero outside `window`,
 /// and the strips that lie wholly outside it are neither stored nor transformed.
+/// If the team is a GPU's, so are all arrays; then there is one strip and one line, which hold all
+/// of the host's end to end.
 template <class T>
 class FourierWork {
  public:
@@ -159,8 +168,18 @@ class FourierWork {
   /// Sets `out` to a Gaussian field with the table's spectrum.
   void synthesise(const ModeTable<T>& noise, const StreamKey& key, const Grid<T>& out);
 
-  Index strips() const { return strip_count_; }
+  Index strips() const { return gpu_ ? 1 : strip_count_; }
+  /// The packs in a strip, and in a line.
+  Index strip_length() const { return gpu_ ? strips_.size() : plan_.layout().rows(); }
+  Index line_length() const { return plan_.layout().x * (gpu_ ? plan_.groups() : 1); }
   Pack<T>* strip(Index index) const { return strips_.data() + index * plan_.strip_pitch(); }
+  /// A GPU needs this call before any use of `strip` or `line`.
+  void expose();
+  /// Fills a strip with the variates of one stream. `block` counts strips as `strips` does.
+  void fill_strip(Index index, const StreamKey& key, Index block) const;
+  /// FourierPlan::white_noise, from the stream of `group * blocks + block`.
+  void white_noise(const StreamKey& key, Index group, Index blocks, Index block,
+                   Pack<T>* line) const;
   std::span<std::byte> bytes() const { return strips_.bytes(); }
   void forward_strip(Index index, int worker) const;
   void inverse_strip(Index index, int worker) const;
@@ -171,7 +190,8 @@ class FourierWork {
   /// Finishes the inverse transform, into as much of the grid as `out` covers.
   void store(const Grid<T>& out);
   /// The second pass and its inverse, on strips that have had the first. If `copy` is given it
-  /// takes the result, and these strips take it times `blur`. Returns what `convolve` does.
+  /// takes the result, and these strips take it times `blur`; a GPU has no such form.
+  /// Returns what `convolve` does.
   double update_modes(const ModeUpdate<T>& update, FourierWork* copy = nullptr,
                       const ModeTable<T>* blur = nullptr);
 
@@ -181,7 +201,7 @@ class FourierWork {
     Buffer<Pack<T>> bluestein;
   };
 
-  const std::vector<RowSpan>& spans_of(const Grid<T>& array);
+  const Buffer<RowSpan>& spans_of(const Grid<T>& array);
 
   const FourierPlan<T>& plan_;
   const FftKernels<T>& kernels_ = FftKernels<T>::get();
@@ -190,7 +210,8 @@ class FourierWork {
   Index strip_count_;
   Buffer<Pack<T>> strips_;
   std::vector<Scratch> scratch_;
-  std::vector<std::pair<Extents, std::vector<RowSpan>>> known_spans_;
+  std::vector<std::pair<Extents, Buffer<RowSpan>>> known_spans_;
+  std::unique_ptr<GpuFourier<T>> gpu_;
 };
 
 }  // namespace skerry

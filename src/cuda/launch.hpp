@@ -110,6 +110,12 @@ struct Block {
     task(static_cast<int>(threadIdx.x));
     __syncthreads();
   }
+  /// Calls task(Warp) on each of its warps, which count from 0, and waits for all.
+  template <class Task>
+  SKERRY_DEVICE void each_warp(const Task& task) const {
+    task(Warp{threadIdx.x / warp_size});
+    __syncthreads();
+  }
   /// The sum of term(thread), in a fixed order.
   template <class Term>
   SKERRY_DEVICE double sum(const Term& term) const {
@@ -224,6 +230,10 @@ struct Block {
   template <class Task>
   void each(const Task& task) const {
     for (int thread = threads; thread-- > 0;) task(thread);
+  }
+  template <class Task>
+  void each_warp(const Task& task) const {
+    for (int warp = threads / warp_size; warp-- > 0;) task(Warp{warp});
   }
   template <class Term>
   double sum(const Term& term) const {

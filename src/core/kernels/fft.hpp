@@ -15,7 +15,7 @@ struct RowGroup {
 };
 
 /// Where a row of a transform's grid lies in a working array; `count` is 0 outside the array.
-struct RowSpan {
+struct alignas(16) RowSpan {
   Index offset;
   Index count;
 };
