@@ -136,6 +136,7 @@ void runs(CLI::App& command, Invocation& invocation, const Request& request,
           std::string (*describe)(const Json&)) {
   command.callback([=, &invocation] {
     invocation.job = [=](const Execution& execution) { return job(*request, execution); };
+    invocation.divides = job != jobs::field_simulate && job != jobs::field_filter;
     invocation.describe = [=](const Json& summary) {
       return fmt::format("wrote {}: {}", request->output.string(), describe(summary));
     };

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
 #include "core/scratch.hpp"
 #include "field/compact_solver.hpp"
 #include "field/independent_draws.hpp"
@@ -20,9 +21,11 @@ void prepare_mean_fit(const Problem& problem, WienerSystem<T>& system, SolveLimi
 /// What the solvers of all threads share.
 template <class T>
 struct DrawSource {
-  DrawSource(Problem& problem, Team& team)
+  DrawSource(Problem& problem, Gpu* gpu, Team& team)
       : system(problem, team), simulator(problem.prior.value(), system.plan, problem.units.unit) {
     problem.prior.reset();
+    system.move_to(gpu);
+    simulator.move_to(gpu);
   }
 
   WienerSystem<T> system;
@@ -33,6 +36,12 @@ struct DrawSource {
 template <class T>
 bool is_large(const Problem& problem, double bytes, std::optional<double> limit,
               std::string_view verb, const Execution& execution) {
+  if (Gpu* gpu = Gpu::of(execution)) {
+    const std::string job = fmt::format("{} {} pixels", verb, to_string(problem.units.shape));
+    gpu->require_memory(bytes, job);
+    require_budget(bytes / 2, limit, job);
+    return false;
+  }
   const bool periodic = problem.power.boundary() == Boundary::periodic;
   // Where there is a choice, some of the machine is left to the inputs and to other programs.
   if (fits_budget(bytes, limit, periodic ? 0.8 : 1)) return false;
@@ -74,8 +83,11 @@ Filtered conjugate_gradient_filter(Problem& problem, const FilterOptions& option
   }
   WienerSystem<T> system(problem, team);
   problem.prior.reset();
-  prepare_mean_fit(problem, system, limits, team);
-  WienerSolver<T> solver(system, limits, team);
+  Team device(Gpu::of(execution));
+  Team& solving = device.gpu() ? device : team;
+  system.move_to(device.gpu());
+  prepare_mean_fit(problem, system, limits, solving);
+  WienerSolver<T> solver(system, limits, solving);
   const Index iterations = solver.filter();
   system.observed.data = {};
   return {problem.units.image(solver.signal(), team), iterations, solver.error()};
@@ -85,16 +97,18 @@ template <class T>
 Posterior exact_sample(Problem& problem, const SampleOptions& options, const Execution& execution,
                        Team& team) {
   const Extents image = problem.power.window();
-  const int solvers = drawer_count(image, options.samples, team);
+  Team device(Gpu::of(execution));
+  Team& solving = device.gpu() ? device : team;
+  const int solvers = drawer_count(image, options.samples, solving);
   const double bytes =
       WienerSystem<T>::bytes_of(problem.power, problem.prior.value().grid(), solvers) +
       Moments::bytes_of(static_cast<double>(image.size() * tally_count(image, options.samples)));
   if (is_large<T>(problem, bytes, options.memory_limit, "sampling", execution))
     return sample_compactly<T>(problem, options, execution, team);
-  auto source = std::make_shared<DrawSource<T>>(problem, team);
+  auto source = std::make_shared<DrawSource<T>>(problem, device.gpu(), team);
   const SolveLimits limits = {options.tolerance, options.max_iterations,
                               [&](double share) { execution.progress("fitting the mean", share); }};
-  prepare_mean_fit(problem, source->system, limits, team);
+  prepare_mean_fit(problem, source->system, limits, solving);
   auto factory = [&limits, source = std::move(source)](Team& own,
                                                        std::function<void(double)> poll) {
     const auto solver = std::make_shared<WienerSolver<T>>(

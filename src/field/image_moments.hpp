@@ -22,6 +22,11 @@ class ImageMoments {
   double mean(Index row, Index x) const { return moments_.mean(row * pitch_ + x); }
   double squares(Index row, Index x) const { return moments_.squares(row * pitch_ + x); }
   std::span<std::byte> bytes() const { return moments_.bytes(); }
+  /// The quantities from one row to the next.
+  Index pitch() const { return pitch_; }
+  void pool(Index count, const ImageMoments& other, Index more) const {
+    moments_.pool(count, other.moments_, more);
+  }
 
  private:
   Extents image_;

@@ -27,7 +27,8 @@ Index tally_count(const Extents& image, Index samples);
 /// How many drawers will exist at once. With one, all threads share each solve.
 int drawer_count(const Extents& image, Index samples, const Team& team);
 
-/// Streams independent draws into moments.
+/// Streams independent draws into moments. On a GPU the factory gets that GPU's team.
+/// Only the first rank has a result.
 template <class T>
 Posterior sample_independently(DrawerFactory<T> factory, const Extents& image,
                                const OutputUnits& units, const SampleOptions& options,

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/kernels/maths.hpp"
+#include "field/kernels/gpu.hpp"
 
 namespace skerry::field {
 namespace {
@@ -53,18 +54,17 @@ MatrixView<const T> matrix(const Grid<T>& grid) {
 
 /// out[z, y, first + x] += sum of along_z[z, i] along_y[y, j] terms[i, j, k] along_x[k, x]
 template <class T>
-void expand_block(const Grid<T>& terms, const Grid<T>& along_z, const Grid<T>& along_y,
-                  const Grid<T>& along_x, const Grid<T>& out, Index first) {
-  const auto& maths = MathsKernels<T>::get();
+void expand_block(const auto& maths, const Grid<T>& terms, const Grid<T>& along_z,
+                  const Grid<T>& along_y, const Grid<T>& along_x, const Grid<T>& out, Index first) {
   const Extents& size = terms.extents();
   const Index columns = std::min(along_x.extents().x, out.extents().x - first);
   const Index pitch = round_up(columns, lanes);
   const Index plane = size.y * pitch;
   const Index planes = out.extents().z;
-  const Buffer<T> by_x(size.z * plane);
-  const Buffer<T> by_z(planes * plane);
+  const Buffer<T> by_x(size.z * plane, out.gpu());
+  const Buffer<T> by_z(planes * plane, out.gpu());
   maths.multiply_add(matrix(terms), matrix(along_x), {by_x.data(), size.rows(), columns, pitch});
-  for (Index row = 0; row < size.rows(); ++row) {
+  for (Index row = 0; !out.gpu() && row < size.rows(); ++row) {
     std::fill(&by_x[row * pitch + columns], &by_x[row * pitch] + pitch, T{0});
   }
   maths.multiply_add(matrix(along_z), {by_x.data(), size.z, plane, plane},
@@ -221,7 +221,7 @@ void LargeScales::add_covariance(ModeValues& eigenvalues, int beam_exponent) con
     const auto along_x = make_matrix<double>(
         x.nodes(), columns, [&](Index node, Index column) { return x(first + column, node); });
     const Grid<double> block({stored.z, stored.y, columns});
-    expand_block(terms, along_z, along_y, along_x, block, 0);
+    expand_block(MathsKernels<double>::get(), terms, along_z, along_y, along_x, block, 0);
     for (Index row = 0; row < stored.rows(); ++row) {
       double* sums = &eigenvalues.row(row)[first];
       for (Index i = 0; i < columns; ++i) sums[i] += block.row(row)[i];
@@ -263,8 +263,7 @@ void LargeScaleWaves<T>::add_draw(const StreamKey& key, const Grid<T>& field, Te
     for (Index i = 0; i < size.x; ++i) values[i] *= amplitudes[i];
   }
   team.for_each(ceil_div(field.extents().x, block_width), [&](Index block, int) {
-    if (block == 0) return expand_block(terms, along_z_, along_y_, along_x_, field, 0);
-    const Grid<T> shifted(size);
+    Grid<T> shifted(size);
     for (Index i = 0; i < size.x; i += 2) {
       const auto phase = static_cast<std::complex<T>>(
           std::polar(1.0, wavenumbers_x_[i / 2] * static_cast<double>(block * block_width)));
@@ -274,7 +273,11 @@ void LargeScaleWaves<T>::add_draw(const StreamKey& key, const Grid<T>& field, Te
         shifted.row(row)[i + 1] = term[1] * phase.real() - term[0] * phase.imag();
       }
     }
-    expand_block(shifted, along_z_, along_y_, along_x_, field, block * block_width);
+    shifted.move_to(team.gpu());
+    const auto expand = [&](const auto& maths) {
+      expand_block(maths, shifted, along_z_, along_y_, along_x_, field, block * block_width);
+    };
+    team.gpu() ? expand(GpuImageKernels<T>::get(*team.gpu())) : expand(MathsKernels<T>::get());
   });
 }
 

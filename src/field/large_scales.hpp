@@ -41,6 +41,9 @@ class LargeScaleWaves {
  public:
   LargeScaleWaves(const LargeScales& scales, const Extents& window, int beam_exponent, double unit);
 
+  void move_to(Gpu* gpu) {
+    for (Grid<T>* waves : {&along_z_, &along_y_, &along_x_}) waves->move_to(gpu);
+  }
   void add_draw(const StreamKey& key, const Grid<T>& field, Team& team) const;
 
  private:

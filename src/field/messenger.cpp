@@ -136,6 +136,39 @@ Checkpoint::State MessengerChain<T>::state() const {
   return state;
 }
 
+template <class T>
+QuietChain<T>::QuietChain(const MessengerModel<T>& model, Gpu* gpu, Team& team)
+    : on_host_(model, team) {
+  if (!gpu) return;
+  on_gpu_ = GpuMessengerKernels<T>::get(*gpu).create(model, {&purpose::burn_in_chain, 1});
+  gpu_image_ = Grid<T>(model.image, gpu);
+}
+
+template <class T>
+void QuietChain<T>::start() {
+  on_gpu_ ? on_gpu_->start(0) : on_host_.start({.chain = purpose::burn_in_chain});
+}
+
+template <class T>
+void QuietChain<T>::step(bool with_data, const Grid<T>* image) {
+  if (!on_gpu_)
+    return on_host_.step(nullptr, with_data, image ? on_host_.copy_into(*image) : nullptr);
+  if (image) {
+    on_gpu_->signal(0, gpu_image_);
+    image->assign(gpu_image_);
+  }
+  on_gpu_->step_without_noise(with_data);
+}
+
+template <class T>
+std::span<const std::byte> QuietChain<T>::state() {
+  const std::span<std::byte> seen = on_host_.state().front();
+  if (on_gpu_) on_gpu_->download(0, {seen}, {});
+  return seen;
+}
+
+template class QuietChain<float>;
+template class QuietChain<double>;
 template struct MessengerModel<float>;
 template struct MessengerModel<double>;
 template class MessengerChain<float>;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "field/kernels/messenger.hpp"
+#include "field/kernels/gpu.hpp"
 #include "field/problem.hpp"
 #include "field/weighted_strips.hpp"
 
@@ -64,6 +64,25 @@ class MessengerChain {
   Team& team_;
   FourierWork<T> seen_;
   std::optional<FourierWork<T>> sharp_;
+};
+
+/// One chain that takes steps with no noise, on the host or on a GPU.
+template <class T>
+class QuietChain {
+ public:
+  QuietChain(const MessengerModel<T>& model, Gpu* gpu, Team& team);
+
+  /// Moves from the zero state to a draw from the prior that no sampler makes.
+  void start();
+  /// With an `image`, first copies the signal into it.
+  void step(bool with_data, const Grid<T>* image);
+  /// B s, transformed down its columns.
+  std::span<const std::byte> state();
+
+ private:
+  MessengerChain<T> on_host_;
+  std::unique_ptr<GpuChains<T>> on_gpu_;
+  Grid<T> gpu_image_;
 };
 
 }  // namespace skerry::field

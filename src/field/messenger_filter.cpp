@@ -39,9 +39,8 @@ Filtered messenger_filter(Problem& problem, const FilterOptions& options,
   require_budget(MessengerModel<T>::bytes_of(problem, 3), options.memory_limit,
                  fmt::format("filtering {} pixels", to_string(problem.units.shape)));
   const MessengerModel<T> model(problem, false, team);
-  MessengerChain<T> chain(model, team);
-  const std::span<std::byte> state = chain.state().front();
-  const Buffer<T> previous(std::ssize(state) / static_cast<Index>(sizeof(T)));
+  QuietChain<T> chain(model, Gpu::of(execution), team);
+  const Buffer<T> previous(std::ssize(chain.state()) / static_cast<Index>(sizeof(T)));
   const Grid<T> image(model.image);
   const Index limit = options.max_iterations.value_or(1000000);
   // The state's transform down the columns is not normalised.
@@ -55,7 +54,7 @@ Filtered messenger_filter(Problem& problem, const FilterOptions& options,
     for (Index i = 1; i <= stride; ++i) {
       execution.progress("filtering",
                          std::clamp(std::log(error) / std::log(options.tolerance), 0.0, 1.0));
-      chain.step(nullptr, true, i == stride ? chain.copy_into(image) : nullptr);
+      chain.step(true, i == stride ? &image : nullptr);
     }
     steps += stride;
     // Each step shrinks the error by at least q = slowness / (1 + slowness). So after a move over
@@ -64,7 +63,7 @@ Filtered messenger_filter(Problem& problem, const FilterOptions& options,
     const double factor = (stride == 1 ? 1 : std::exp(rate * static_cast<double>(stride - 1))) /
                           -std::expm1(rate * static_cast<double>(stride));
     const double bound =
-        catch_up(previous, reinterpret_cast<const T*>(state.data())) * to_signal * factor;
+        catch_up(previous, reinterpret_cast<const T*>(chain.state().data())) * to_signal * factor;
     const double earlier = std::exchange(error, bound == 0 ? 0 : bound / variation_of(image));
     if (error <= options.tolerance) return {problem.units.image(image, team), steps, error};
     // Convergence only slows down, so the present rate is the best case.

@@ -4,8 +4,6 @@
 
 #include <numbers>
 
-#include "field/purposes.hpp"
-
 namespace skerry::field {
 namespace {
 
@@ -52,13 +50,13 @@ Relaxation measure_relaxation(const MessengerModel<T>& model, Index limit,
                               const Execution& execution, Team& team) {
   // No pixel's posterior is much narrower than this root, so the start is then lost in it.
   const double goal = 0.03 * std::sqrt(std::min(model.variance, model.pixel_variance));
-  MessengerChain<T> chain(model, team);
-  chain.start({.chain = purpose::burn_in_chain});
+  QuietChain<T> chain(model, Gpu::of(execution), team);
+  chain.start();
   const Grid<T> remainder(model.image);
   double progress = 0;
   for (Index steps = 0, check = 4;; ++steps) {
     execution.progress("measuring burn-in", progress);
-    chain.step(nullptr, false, steps == check ? chain.copy_into(remainder) : nullptr);
+    chain.step(false, steps == check ? &remainder : nullptr);
     if (steps < check) continue;
     const double size = root_mean_square(remainder);
     if (size <= goal) return {steps, largest_pixels(remainder)};
@@ -75,8 +73,9 @@ MessengerProbes<T>::MessengerProbes(const MessengerModel<T>& model, std::vector<
     : pixels_(std::move(pixels)),
       strips_(ceil_div(model.spans[0].count, strip_width)),
       column_patterns_(model.image.rows() > 1 ? patterns : 1),
-      along_rows_(model.plan.layout().rows()),
-      along_columns_(strips_ * patterns) {
+      tables_{{},
+              Buffer<T[patterns]>(model.plan.layout().rows()),
+              Buffer<Pack<T>>(strips_ * patterns)} {
   const Extents& image = model.image;
   const Extents& layout = model.plan.layout();
   const bool folded = image.rows() == 1;
@@ -84,7 +83,7 @@ MessengerProbes<T>::MessengerProbes(const MessengerModel<T>& model, std::vector<
   for (const Index pixel : pixels_) {
     const Index row = folded ? pixel / columns : layout.row_from(image, pixel / columns);
     const Index column = pixel % columns;
-    places_.push_back({column / strip_width, row * strip_width + column % strip_width});
+    tables_.places.push_back({column / strip_width, row * strip_width + column % strip_width});
     names_.push_back("pixel " + pixel_name(pixel, shape));
   }
   for (Index j = 0; j < column_patterns_; ++j) {
@@ -98,7 +97,7 @@ MessengerProbes<T>::MessengerProbes(const MessengerModel<T>& model, std::vector<
     if (runs_.empty() || runs_.back().end != row) runs_.push_back({row, row});
     ++runs_.back().end;
     for (Index i = 0; i < patterns; ++i) {
-      along_rows_[row][i] =
+      tables_.along_rows[row][i] =
           static_cast<T>(folded              ? pattern(i, row * columns, image.x)
                          : image.z > image.y ? pattern(i, row / layout.y, image.z)
                                              : pattern(i, row % layout.y, image.y));
@@ -106,7 +105,8 @@ MessengerProbes<T>::MessengerProbes(const MessengerModel<T>& model, std::vector<
   }
   for (Index column = 0; column < columns; ++column) {
     for (Index j = 0; j < patterns; ++j) {
-      T* entries = reinterpret_cast<T*>(&along_columns_[column / strip_width * patterns + j]);
+      T* entries =
+          reinterpret_cast<T*>(&tables_.along_columns[column / strip_width * patterns + j]);
       entries[column % strip_width] = static_cast<T>(pattern(j, column, columns));
     }
   }
@@ -119,20 +119,20 @@ typename MessengerProbes<T>::Readings MessengerProbes<T>::blank_readings() const
 
 template <class T>
 void MessengerProbes<T>::read_strip(Index strip, const Pack<T>* signal, Readings& readings) const {
-  for (std::size_t i = 0; i < places_.size(); ++i) {
-    if (places_[i].strip != strip) continue;
-    readings.values[i] = reinterpret_cast<const T*>(signal)[places_[i].offset];
+  for (std::size_t i = 0; i < tables_.places.size(); ++i) {
+    if (tables_.places[i].strip != strip) continue;
+    readings.values[i] = reinterpret_cast<const T*>(signal)[tables_.places[i].offset];
   }
   readings.strips[strip] = {};
   for (const Range& run : runs_) {
-    kernels_.project(signal + run.begin, run.end - run.begin, &along_rows_[run.begin],
-                     &along_columns_[strip * patterns], readings.strips[strip].sums);
+    kernels_.project(signal + run.begin, run.end - run.begin, &tables_.along_rows[run.begin],
+                     &tables_.along_columns[strip * patterns], readings.strips[strip].sums);
   }
 }
 
 template <class T>
 void MessengerProbes<T>::finish(Readings& readings) const {
-  auto value = readings.values.begin() + std::ssize(places_);
+  auto value = readings.values.begin() + std::ssize(tables_.places);
   for (Index j = 0; j < column_patterns_; ++j) {
     for (Index i = 0; i < patterns; ++i, ++value) {
       *value = 0;

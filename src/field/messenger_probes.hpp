@@ -33,6 +33,7 @@ class MessengerProbes {
   MessengerProbes(const MessengerModel<T>& model, std::vector<Index> pixels, const Shape& shape);
 
   const std::vector<std::string>& names() const { return names_; }
+  const ProbeTables<T>& tables() const { return tables_; }
   Index slowest_pixel() const { return pixels_.front(); }
   /// The runs of a strip's rows that lie in the image.
   const std::vector<Range>& runs() const { return runs_; }
@@ -44,20 +45,13 @@ class MessengerProbes {
   void finish(Readings& readings) const;
 
  private:
-  struct Place {
-    Index strip;
-    Index offset;
-  };
-
   const MessengerKernels<T>& kernels_ = MessengerKernels<T>::get();
   std::vector<Index> pixels_;
-  std::vector<Place> places_;
   std::vector<std::string> names_;
   std::vector<Range> runs_;
   Index strips_;
   Index column_patterns_;
-  Buffer<T[patterns]> along_rows_;
-  Buffer<Pack<T>> along_columns_;
+  ProbeTables<T> tables_;
 };
 
 }  // namespace skerry::field

@@ -22,7 +22,7 @@ struct Savings {
 };
 
 /// Independent chains, each with its own moments. Each thread runs whole chains, unless they are
-/// too few for the threads and the image is large enough to share.
+/// too few for the threads and the image is large enough to share. A GPU runs all at once.
 template <class T>
 class MessengerSampler {
  public:
@@ -31,10 +31,13 @@ class MessengerSampler {
       : options_(options),
         units_(problem.units),
         team_(team),
+        gpu_(Gpu::of(execution)),
+        ranks_(Ranks::of(execution)),
         count_(chain_count(options)),
         model_(std::make_unique<MessengerModel<T>>(problem, true, team)),
-        shared_(count_ < team.size() && model_->plan.grid().size() >= (1 << 16)),
-        run_(options, units_, execution) {
+        run_(options, units_, execution),
+        own_(run_.own_chains(count_)),
+        shared_(std::ssize(own_) < team.size() && model_->plan.grid().size() >= (1 << 16)) {
     if (savings.observations_on_disk) {
       move_to_disk(model_->observed.weights);
       move_to_disk(model_->observed.data);
@@ -52,9 +55,14 @@ class MessengerSampler {
     burn_in_ = options.burn_in ? *options.burn_in : relaxation.steps.value_or(0);
     probes_.emplace(*model_, std::move(relaxation.slow_pixels), units_.shape);
     for (const Range& run : probes_->runs()) rows_ += run.end - run.begin;
-    for (Index chain = 0; chain < count_; ++chain) {
-      walkers_.emplace_back(*model_, shared_ ? &team : nullptr)
-          .chain.start({.seed = options.seed, .chain = chain});
+    while (std::ssize(walkers_) < count_) walkers_.emplace_back(*model_, shared_ ? &team : nullptr);
+    if (gpu_ && !own_.empty()) {
+      gpu_chains_ = GpuMessengerKernels<T>::get(*gpu_).create(*model_, own_);
+      gpu_chains_->start(options.seed);
+      gpu_chains_->watch(probes_->tables());
+    } else {
+      for (const Index chain : own_)
+        walkers_[chain].chain.start({.seed = options.seed, .chain = chain});
     }
     model_->amplitudes = {};
     const ScratchScope scope(savings.moments_on_disk ? 0 : HUGE_VAL);
@@ -72,19 +80,19 @@ class MessengerSampler {
     }
     // A step shows the state before it, so the first sample comes one step after the burn-in.
     const Index warm_up = (burn_in_ + 1) * count_;
-    const Index round = count_ * ceil_div(Index{1} << 23, model_->plan.grid().size() + 4096);
+    const Index cells = model_->plan.grid().size();
+    // A GPU's rounds are long, to hide their ends, but few enough steps for its narrow moments.
+    const Index steps = gpu_ ? std::clamp<Index>((Index{1} << 32) / (cells * count_), 16, 1024)
+                             : ceil_div(Index{1} << 23, cells + 4096);
     Index done = 0;
-    const Index resumed = run_.run(done, warm_up, state, [&] {
-      const Index next = std::min(warm_up + options_.samples, done + round);
-      Team alone;
-      (shared_ ? alone : team_).for_each(count_, [&](Index chain, int) {
-        for (Index step = share_of(done, chain, count_); step < share_of(next, chain, count_);
-             ++step) {
-          advance(chain, step);
-        }
-      });
+    const StateKeeper keeper = {[&] { collect(); }, [&] { distribute(); }};
+    const Index resumed = run_.run(done, warm_up, state, keeper, [&] {
+      const Index next = std::min(warm_up + options_.samples, done + count_ * steps);
+      gpu_ ? advance_on_gpu(done, next) : advance_on_host(done, next);
       done = next;
     });
+    gpu_chains_.reset();
+    if (!ranks_.leads()) return {};
 
     Posterior diagnosis = diagnose();
     try {
@@ -114,11 +122,92 @@ class MessengerSampler {
     typename MessengerProbes<T>::Readings readings;
   };
 
+  void pass_chains(bool to_first) {
+    for (Index chain = 0; chain < count_; ++chain) {
+      Checkpoint::State parts = walkers_[chain].chain.state();
+      parts.insert(parts.end(), {records_[chain].moments.bytes(), records_[chain].history.bytes(),
+                                 std::as_writable_bytes(trace_of(chain))});
+      run_.pass_chain(chain, parts, to_first);
+    }
+  }
+
+  void collect() {
+    for (Index i = 0; gpu_ && i < std::ssize(own_); ++i)
+      gpu_chains_->download(i, walkers_[own_[i]].chain.state(), records_[own_[i]].moments.bytes());
+    pass_chains(true);
+  }
+
+  void distribute() {
+    pass_chains(false);
+    for (Index i = 0; gpu_ && i < std::ssize(own_); ++i)
+      gpu_chains_->upload(i, walkers_[own_[i]].chain.state(), records_[own_[i]].moments.bytes());
+  }
+
+  std::span<double> trace_of(Index chain) const {
+    return {&trace_[chain * trace_length], trace_length};
+  }
+  Index sample_of(Index step) const { return step - burn_in_ - 1; }
+  /// A chain's part of the steps of all, from `done` up to `next`.
+  Range steps_of(Index chain, Index done, Index next) const {
+    return {share_of(done, chain, count_), share_of(next, chain, count_)};
+  }
+
+  void note_readings(Index chain, Index step, std::span<const double> values) {
+    if (step < trace_length) trace_of(chain)[step] = values[0];
+    if (sample_of(step) >= 0) records_[chain].history.add(sample_of(step), values);
+  }
+
+  void advance_on_host(Index done, Index next) {
+    Team alone;
+    (shared_ ? alone : team_).for_each(std::ssize(own_), [&](Index i, int) {
+      const Range steps = steps_of(own_[i], done, next);
+      for (Index step = steps.begin; step < steps.end; ++step) advance(own_[i], step);
+    });
+  }
+
+  /// Chains with the same steps to take go together, and stop where one has a sample to save.
+  void advance_on_gpu(Index done, Index next) {
+    for (Range chains = {0, 0}; chains.end < std::ssize(own_); chains.begin = chains.end) {
+      const Range steps = steps_of(own_[chains.begin], done, next);
+      for (; chains.end < std::ssize(own_); ++chains.end) {
+        const Range others = steps_of(own_[chains.end], done, next);
+        if (others.begin != steps.begin || others.end != steps.end) break;
+      }
+      Index first = steps.begin;
+      for (Index step = first; step < steps.end; ++step) {
+        if (sample_of(step) == 0) sample_on_gpu(chains, {std::exchange(first, step), step});
+        for (Index i = chains.begin; run_.saved_count() > 0 && i < chains.end; ++i) {
+          const Index saved = run_.saved_index(own_[i], count_, sample_of(step));
+          if (saved < 0) continue;
+          sample_on_gpu(chains, {std::exchange(first, step), step});
+          const Grid<T> image(model_->image, gpu_);
+          gpu_chains_->signal(i, image);
+          run_.save_sample(saved, image, team_);
+        }
+      }
+      sample_on_gpu(chains, {first, steps.end});
+    }
+  }
+
+  void sample_on_gpu(Range chains, Range steps) {
+    if (steps.begin == steps.end) return;
+    const Index count = chains.end - chains.begin;
+    const Index each = std::ssize(probes_->tables().places) + patterns * patterns;
+    readings_.resize((steps.end - steps.begin) * count * each);
+    gpu_chains_->sample(options_.seed, chains, steps, sample_of(steps.begin), readings_);
+    team_.for_each(count, [&](Index i, int) {
+      for (Index step = steps.begin; step < steps.end; ++step) {
+        const double* values = &readings_[((step - steps.begin) * count + i) * each];
+        note_readings(own_[chains.begin + i], step, {values, probes_->names().size()});
+      }
+    });
+  }
+
   void advance(Index chain, Index step) {
     Walker& walker = walkers_[chain];
     Record& record = records_[chain];
     const StreamKey key = {.seed = options_.seed, .chain = chain, .step = step};
-    const Index sample = step - burn_in_ - 1;
+    const Index sample = sample_of(step);
     if (sample < 0 && step >= trace_length) return walker.chain.step(&key, true);
     const Index saved = run_.saved_index(chain, count_, sample);
     if (saved >= 0 && !walker.saved) walker.saved = Grid<T>(model_->image);
@@ -134,8 +223,7 @@ class MessengerSampler {
     };
     walker.chain.step(&key, true, std::cref(observe));
     probes_->finish(record.readings);
-    if (step < trace_length) trace_[chain * trace_length + step] = record.readings.values[0];
-    if (sample >= 0) record.history.add(sample, record.readings.values);
+    note_readings(chain, step, record.readings.values);
     if (saved >= 0) run_.save_sample(saved, walker.saved, walker.team);
   }
 
@@ -149,13 +237,14 @@ class MessengerSampler {
     Posterior posterior = {.mean = {},
                            .variance = {},
                            .samples = options_.samples,
-
                            .chains = count_,
                            .burn_in = burn_in_};
-    for (const std::string& name : probes_->names()) {
-      const Mixing mixing = ChainRecord::mixing(histories, lengths, std::ssize(posterior.probes));
-      add_probe(posterior, {name, mixing.r_hat, mixing.effective_samples});
-    }
+    std::vector<Probe> probes(probes_->names().size());
+    team_.for_each(std::ssize(probes), [&](Index i, int) {
+      const Mixing mixing = ChainRecord::mixing(histories, lengths, i);
+      probes[i] = {probes_->names()[i], mixing.r_hat, mixing.effective_samples};
+    });
+    for (const Probe& probe : probes) add_probe(posterior, probe);
     return posterior;
   }
 
@@ -217,16 +306,21 @@ class MessengerSampler {
   const SampleOptions& options_;
   const OutputUnits& units_;
   Team& team_;
+  Gpu* gpu_;
+  Ranks& ranks_;
   Index count_;
   std::unique_ptr<MessengerModel<T>> model_;
-  bool shared_;
   SamplingRun run_;
+  std::vector<Index> own_;
+  bool shared_;
+  std::unique_ptr<GpuChains<T>> gpu_chains_;
   Index burn_in_ = 0;
   std::optional<MessengerProbes<T>> probes_;
   /// The rows of a strip that lie in the image.
   Index rows_ = 0;
   std::deque<Walker> walkers_;
   std::vector<Record> records_;
+  std::vector<double> readings_;
   Buffer<double> trace_{count_ * trace_length};
 };
 
@@ -241,16 +335,24 @@ Posterior messenger_sample(Problem& problem, const SampleOptions& options,
   const auto count = static_cast<double>(chains);
   const double least = MessengerModel<T>::bytes_of(problem, chains, false) + count * history_bytes;
   const double moments = count * Moments::bytes_of(pixels);
+  const std::string job =
+      fmt::format("sampling {} pixels in {} chains", to_string(problem.units.shape), chains);
+  Gpu* gpu = Gpu::of(execution);
+  if (gpu) {
+    const Index own = ceil_div(chains, Ranks::of(execution).size());
+    gpu->require_memory(MessengerModel<T>::bytes_of(problem, own) +
+                            1.5 * moments * static_cast<double>(own) / count,
+                        job);
+  }
   Savings savings;
   if (!fits_budget(MessengerModel<T>::bytes_of(problem, chains) + count * history_bytes + moments,
                    options.memory_limit)) {
     // The observations, or the two maps, pass through memory while the chains are not in it.
-    require_budget(
-        std::max(least, MessengerModel<T>::bytes_of(problem, 0)), options.memory_limit,
-        fmt::format("sampling {} pixels in {} chains", to_string(problem.units.shape), chains));
+    require_budget(std::max(least, MessengerModel<T>::bytes_of(problem, 0)), options.memory_limit,
+                   job);
     execution.note("to fit in memory, this job uses scratch files");
     const bool narrow =
-        sizeof(T) == 4 && options.samples <= chains * StripMoments<T>::most_narrow_samples;
+        !gpu && sizeof(T) == 4 && options.samples <= chains * StripMoments<T>::most_narrow_samples;
     savings = {true, narrow,
                !fits_budget(least + (narrow ? moments / 2 : moments), options.memory_limit, 0.8)};
   }

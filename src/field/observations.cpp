@@ -27,6 +27,11 @@ void OutputUnits::restore(Index first, std::span<double> values) const {
 
 template <class T>
 Array OutputUnits::image(const Grid<T>& values, Team& team) const {
+  if (values.gpu()) {
+    const Grid<T> copy(values.extents());
+    copy.assign(values);
+    return image(copy, team);
+  }
   Array result(shape, dtype);
   const Index length = values.extents().x;
   team.for_rows(values.extents().rows(), length, [&](Range rows, int) {

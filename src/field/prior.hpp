@@ -36,6 +36,10 @@ class PriorDraws {
   /// Draws come in multiples of `unit`. One key gives the same signal, blurred or not.
   PriorDraws(const Prior& prior, const FourierPlan<T>& plan, bool blurred, double unit);
 
+  void move_to(Gpu* gpu) {
+    amplitudes_.move_to(gpu);
+    if (waves_) waves_->move_to(gpu);
+  }
   void draw(const StreamKey& key, FourierWork<T>& work, const Grid<T>& field, Team& team) const;
 
  private:

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "core/kernels/choice.hpp"
+
 namespace skerry::field {
 namespace {
 
@@ -17,8 +19,7 @@ Extents halved(const Extents& grid) {
 
 template <class T>
 void coarsen(const Grid<T>& fine, const Stencils& stencils, const Grid<T>& coarse, bool add,
-             Team& team) {
-  const auto& kernels = PyramidKernels<T>::get();
+             Team& team, const PyramidKernels<T>& kernels = PyramidKernels<T>::get()) {
   team.for_rows(coarse.extents().rows(), coarse.extents().x,
                 [&](Range rows, int) { kernels.coarsen(fine, stencils, coarse, add, rows); });
 }
@@ -77,10 +78,12 @@ double Pyramid<T>::bytes_of(const Extents& grid) {
 }
 
 template <class T>
-PyramidWork<T>::PyramidWork(const Pyramid<T>& pyramid, Team& team) : team_(team) {
+PyramidWork<T>::PyramidWork(const Pyramid<T>& pyramid, Team& team)
+    : kernels_(kernels_on<PyramidKernels, T>(team.gpu())), team_(team), zero_({}, team.gpu()) {
   for (const auto& level : pyramid.levels) {
     const Extents& size = level.step.extents();
-    levels_.push_back({level.mass, level.step, Grid<T>(size), Grid<T>(size)});
+    levels_.push_back(
+        {level.mass, level.step, Grid<T>(size, team.gpu()), Grid<T>(size, team.gpu())});
   }
 }
 
@@ -94,7 +97,7 @@ void PyramidWork<T>::sweep(std::size_t level, const Kernel& kernel) {
 template <class T>
 void PyramidWork<T>::restrict_to(std::size_t level, const Grid<T>& fine) {
   coarsen(level == 0 ? fine : levels_[level - 1].values, {restriction, restriction, restriction},
-          levels_[level].values, false, team_);
+          levels_[level].values, false, team_, kernels_);
 }
 
 template <class T>

@@ -41,11 +41,11 @@ class PyramidWork {
   template <class Kernel>
   void sweep(std::size_t level, const Kernel& kernel);
 
-  const PyramidKernels<T>& kernels_ = PyramidKernels<T>::get();
+  const PyramidKernels<T>& kernels_;
   Team& team_;
   std::vector<PyramidLevel<T>> levels_;
   /// Stands above the coarsest level.
-  Grid<T> zero_{Extents{}};
+  Grid<T> zero_;
 };
 
 }  // namespace skerry::field

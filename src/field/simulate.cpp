@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
 #include "field/purposes.hpp"
 #include "field/wiener_solver.hpp"
 #include "skerry/error.hpp"
@@ -67,6 +68,7 @@ double least_positive(const Array& image) {
 
 Simulation simulate(const Shape& shape, const Model& model, const SimulateOptions& options,
                     const Execution& execution) {
+  require_cpu(execution, "simulating a field");
   const SignalPower power(model, shape);
   check_images(model, shape);
   if (model.fit_mean) throw InputError("a simulation has no data to fit --mean to; give a value");

@@ -1,5 +1,6 @@
 #include "field/wiener_solver.hpp"
 
+#include "core/kernels/choice.hpp"
 #include "field/purposes.hpp"
 
 namespace skerry::field {
@@ -7,20 +8,21 @@ namespace skerry::field {
 template <class T>
 WienerSolver<T>::WienerSolver(const WienerSystem<T>& system, SolveLimits limits, Team& team)
     : system_(system),
+      kernels_(kernels_on<WienerKernels, T>(team.gpu())),
       limits_(std::move(limits)),
       team_(team),
       image_(system.observed.noise.extents()),
       arrays_{.noise = system.observed.noise,
               .local_variance = system.local_variance,
-              .residual = Grid<T>(image_),
-              .direction = Grid<T>(image_),
-              .signal = Grid<T>(image_),
-              .work = Grid<T>(system.inverse_plan().grid())},
+              .residual = Grid<T>(image_, team_.gpu()),
+              .direction = Grid<T>(image_, team_.gpu()),
+              .signal = Grid<T>(image_, team_.gpu()),
+              .work = Grid<T>(system.inverse_plan().grid(), team_.gpu())},
       fourier_(system.plan, image_, team),
       pyramid_(system.pyramid.value(), team) {
   if (system.small_plan)
     small_fourier_.emplace(*system.small_plan, system.small_plan->grid(), team);
-  if (system.cross_covariance) sharp_change_ = Grid<T>(image_);
+  if (system.cross_covariance) sharp_change_ = Grid<T>(image_, team_.gpu());
 }
 
 template <class T>
@@ -38,12 +40,8 @@ Sums WienerSolver<T>::over_image(const Kernel& kernel) {
 
 template <class T>
 Index WienerSolver<T>::filter() {
-  over_image([&](Range rows) {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      std::copy_n(system_.observed.data.row(row), image_.x, arrays_.residual.row(row));
-      std::fill_n(arrays_.signal.row(row), image_.x, T{0});
-    }
-  });
+  arrays_.residual.assign(system_.observed.data);
+  arrays_.signal.clear();
   return solve(false);
 }
 
@@ -61,39 +59,31 @@ Index WienerSolver<T>::draw(const Simulator<T>& simulator, const StreamKey& key)
 
 template <class T>
 Grid<T> WienerSolver<T>::mean_weights() {
-  dual_ = Grid<T>(image_);
+  dual_ = Grid<T>(image_, team_.gpu());
+  Grid<T> ones(image_);
+  ones.assign(arrays_.noise);
   for (Index row = 0; row < image_.rows(); ++row) {
-    for (Index x = 0; x < image_.x; ++x)
-      arrays_.residual.row(row)[x] = arrays_.noise.row(row)[x] > 0;
+    for (T& value : std::span(ones.row(row), image_.x)) value = value > 0;
   }
+  ones.move_to(team_.gpu());
+  arrays_.residual.assign(ones);
   solve(false);
-  double total = 0;
-  for (Index row = 0; row < image_.rows(); ++row) {
-    for (Index x = 0; x < image_.x; ++x) total += dual_.row(row)[x];
-  }
-  for (Index row = 0; row < image_.rows(); ++row) {
-    for (Index x = 0; x < image_.x; ++x) dual_.row(row)[x] /= static_cast<T>(total);
-  }
-  return std::exchange(dual_, {});
+  const double total = over_image([&](Range rows) { return kernels_.dot(dual_, ones, rows); })[0];
+  ones.clear();
+  over_image([&](Range rows) { kernels_.add(dual_, static_cast<T>(1 / total), 0, ones, rows); });
+  dual_ = {};
+  return ones;
 }
 
 // Under a flat prior, the offset is its generalised least-squares estimate.
 template <class T>
 void WienerSolver<T>::fit_mean() {
-  const auto offset = static_cast<T>(over_image([&](Range rows) {
-    double sum = 0;
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const T* weights = system_.mean_weights.row(row);
-      const T* residual = arrays_.residual.row(row);
-      for (Index x = 0; x < image_.x; ++x) sum += weights[x] * residual[x];
-    }
-    return Sums{sum};
-  })[0]);
+  const Grid<T>& weights = system_.mean_weights;
+  const auto offset = static_cast<T>(
+      over_image([&](Range rows) { return kernels_.dot(weights, arrays_.residual, rows); })[0]);
   over_image([&](Range rows) {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      for (Index x = 0; x < image_.x; ++x) arrays_.residual.row(row)[x] -= offset;
-      for (Index x = 0; x < image_.x; ++x) arrays_.signal.row(row)[x] += offset;
-    }
+    kernels_.add(weights, 0, -offset, arrays_.residual, rows);
+    kernels_.add(weights, 0, offset, arrays_.signal, rows);
   });
 }
 
@@ -142,21 +132,11 @@ double WienerSolver<T>::search(double beta) {
 }
 
 template <class T>
-void WienerSolver<T>::clear_padding() const {
-  const Extents& grid = arrays_.work.extents();
-  const Index end = round_up(grid.x, lanes);
-  if (grid == image_ && end == grid.x) return;
-  team_.for_rows(grid.rows(), grid.x, [&](Range rows, int) {
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      T* values = arrays_.work.row(row);
-      std::fill(values + (grid.row_in(image_, row) < 0 ? 0 : image_.x), values + end, T{0});
-    }
-  });
-}
-
-template <class T>
 void WienerSolver<T>::step(double alpha) {
-  clear_padding();
+  if (const Extents& grid = arrays_.work.extents(); grid != image_ || grid.x % lanes != 0) {
+    team_.for_rows(grid.rows(), grid.x,
+                   [&](Range rows, int) { kernels_.clear_padding(arrays_, rows); });
+  }
   const Grid<T>& change = sharp_change_ ? sharp_change_ : arrays_.work;
   const auto [sum, squares, changes, excess] =
       over_image([&](Range rows) { return kernels_.step(arrays_, change, alpha, rows); });
@@ -165,11 +145,9 @@ void WienerSolver<T>::step(double alpha) {
   signal_norm_ = std::sqrt(std::max(variation, 100 * std::numeric_limits<T>::epsilon() * squares));
   estimate_.add_move(alpha * std::sqrt(changes));
   within_noise_ = excess == 0;
-  for (Index row = 0; dual_ && row < image_.rows(); ++row) {
-    for (Index x = 0; x < image_.x; ++x) {
-      dual_.row(row)[x] += static_cast<T>(alpha) * arrays_.direction.row(row)[x];
-    }
-  }
+  if (!dual_) return;
+  over_image(
+      [&](Range rows) { kernels_.add(arrays_.direction, static_cast<T>(alpha), 0, dual_, rows); });
 }
 
 template class WienerSolver<float>;

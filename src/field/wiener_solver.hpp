@@ -15,12 +15,17 @@ struct Simulator {
       : signal(prior, plan, false, unit) {
     if (prior.power().has_beam()) seen.emplace(prior, plan, true, unit);
   }
+  void move_to(Gpu* gpu) {
+    signal.move_to(gpu);
+    if (seen) seen->move_to(gpu);
+  }
 
   PriorDraws<T> signal;
   std::optional<PriorDraws<T>> seen;
 };
 
 /// The vectors for solving one WienerSystem. Its solves throw ConvergenceError if they fail.
+/// With a GPU's team, the system and any simulator must have moved there.
 template <class T>
 class WienerSolver final : private PreconditionedSystem {
  public:
@@ -45,12 +50,11 @@ class WienerSolver final : private PreconditionedSystem {
 
   Index solve(bool drawing);
   void fit_mean();
-  void clear_padding() const;
   template <class Kernel>
   Sums over_image(const Kernel& kernel);
 
   const WienerSystem<T>& system_;
-  const WienerKernels<T>& kernels_ = WienerKernels<T>::get();
+  const WienerKernels<T>& kernels_;
   SolveLimits limits_;
   Team& team_;
   Extents image_;

@@ -1,7 +1,5 @@
 #include "field/wiener_system.hpp"
 
-#include "field/kernels/wiener.hpp"
-
 namespace skerry::field {
 namespace {
 
@@ -52,10 +50,29 @@ WienerSystem<T>::WienerSystem(Problem& problem, Team& team)
 
   const Grid<T> weights(grid);
   team.for_rows(power.window().rows(), power.window().x, [&](Range rows, int) {
-    WienerKernels<T>::get().fill_weights(observed.noise, local_variance, weights, rows);
+    const auto v = static_cast<T>(local_variance);
+    const Index length = power.window().x;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      const T* noise = observed.noise.row(row);
+      T* out = weights.row(grid.row_from(power.window(), row));
+      for (Index x = 0; x < length; ++x) {
+        const T excess = noise[x] > 1 ? noise[x] - 1 : 0;
+        out[x] = (noise[x] > 0 ? T{1} : T{0}) / (v + excess);
+      }
+    }
   });
   pyramid.emplace(
       weights, [&](double frequency) { return value_at(seen, frequency) * scale; }, team);
+}
+
+template <class T>
+void WienerSystem<T>::move_to(Gpu* gpu) {
+  for (Grid<T>* image : {&observed.data, &observed.noise}) image->move_to(gpu);
+  for (ModeTable<T>* table : {&seen_covariance, &cross_covariance, &inverse}) table->move_to(gpu);
+  for (auto& level : pyramid.value().levels) {
+    level.step.move_to(gpu);
+    for (Grid<T>& mass : level.mass) mass.move_to(gpu);
+  }
 }
 
 template <class T>

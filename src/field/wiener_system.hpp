@@ -20,6 +20,7 @@ namespace skerry::field {
 template <class T>
 struct WienerSystem {
   WienerSystem(Problem& problem, Team& team);
+  void move_to(Gpu* gpu);
 
   /// Bytes for the system and `solvers` solvers.
   static double bytes_of(const SignalPower& power, const Extents& grid, int solvers);

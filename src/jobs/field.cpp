@@ -1,11 +1,13 @@
 #include "jobs/field.hpp"
 
+#include "core/ranks.hpp"
 #include "jobs/field_outputs.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
 
-Report field_simulate(const FieldRequest& request, const Execution& execution) {
+Report field_simulate(const FieldRequest& request, const Execution& caller) {
+  const Execution execution = on_device(request.device, caller);
   FieldInputs inputs(request, execution);
   if (inputs.shape.empty()) throw InputError("the grid's shape is needed: give --shape");
   Report report = {begin_summary("field simulate", request, inputs)};
@@ -23,7 +25,8 @@ Report field_simulate(const FieldRequest& request, const Execution& execution) {
   return report;
 }
 
-Report field_filter(const FieldRequest& request, const Execution& execution) {
+Report field_filter(const FieldRequest& request, const Execution& caller) {
+  const Execution execution = on_device(request.device, caller);
   const field::FilterOptions options = {
       .method = choose<field::FilterMethod>("--method", request.filter_method,
                                             std::array<std::string_view, 2>{"cg", "messenger"}),
@@ -59,7 +62,9 @@ Report field_filter(const FieldRequest& request, const Execution& execution) {
   return report;
 }
 
-Report field_sample(const FieldRequest& request, const Execution& execution) {
+Report field_sample(const FieldRequest& asked, const Execution& caller) {
+  const Execution execution = on_device(asked.device, caller);
+  const FieldRequest request = request_of_rank(asked, execution);
   FieldInputs inputs(request, execution);
   inputs.options["method"] = request.sample_method;
   field::SampleOptions options = sample_options(request, inputs);
@@ -69,6 +74,7 @@ Report field_sample(const FieldRequest& request, const Execution& execution) {
 
   const field::Posterior posterior =
       field::sample(std::move(inputs.data), std::move(inputs.model), options, execution);
+  if (!Ranks::of(execution).leads()) return report;
   add_results(posterior, report.summary);
   report.arrays = {{"mean", posterior.mean}, {"variance", posterior.variance}};
   if (posterior.trace) report.arrays["trace"] = posterior.trace;
@@ -81,7 +87,9 @@ Report field_sample(const FieldRequest& request, const Execution& execution) {
   return report;
 }
 
-Report field_spectrum(const FieldRequest& request, const Execution& execution) {
+Report field_spectrum(const FieldRequest& asked, const Execution& caller) {
+  const Execution execution = on_device(asked.device, caller);
+  const FieldRequest request = request_of_rank(asked, execution);
   FieldInputs inputs(request, execution, true);
   inputs.options["shear"] = request.shear;
   const field::BandOptions bands = inputs.band_options(request, request.shear);
@@ -92,6 +100,7 @@ Report field_spectrum(const FieldRequest& request, const Execution& execution) {
 
   const field::SpectrumPosterior posterior =
       field::infer_spectrum(inputs.channels(), inputs.model, bands, options, execution);
+  if (!Ranks::of(execution).leads()) return report;
   add_results(posterior.field, report.summary);
   report.arrays = {{"mean", posterior.field.mean}, {"variance", posterior.field.variance}};
   add_bands(posterior, folder, inputs.header, report);

@@ -112,10 +112,6 @@ std::optional<double> memory_limit_of(const FieldRequest& request) {
 FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution,
                          bool uses_wavenumbers)
     : shape(request.shape) {
-  if (choice_index("--device", request.device, std::array<std::string_view, 2>{"cpu", "cuda"}) !=
-      0) {
-    throw InputError("--device cuda is not available: this build has no CUDA back end");
-  }
   bool described = false;
   const auto load = [&](const std::string& name, const Source& source) -> Array {
     if (source.index() == 0) return {};

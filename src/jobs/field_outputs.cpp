@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "core/ranks.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -27,6 +28,11 @@ std::string checkpoint_tag(const FieldRequest& request, const FieldInputs& input
 
 }  // namespace
 
+FieldRequest request_of_rank(FieldRequest request, const Execution& execution) {
+  if (!Ranks::of(execution).leads()) request.output = request.plot = Path();
+  return request;
+}
+
 field::Precision precision_of(const FieldRequest& request) {
   return choose<field::Precision>("--precision", request.precision, precision_names);
 }
@@ -36,6 +42,7 @@ std::string_view name_of(field::Precision precision) {
 }
 
 Json begin_summary(std::string_view command, const FieldRequest& request, FieldInputs& inputs) {
+  if (request.device != "cpu") inputs.options["device"] = request.device;
   Json summary = {{"command", command},
                   {"version", version()},
                   {"seed", request.seed},

@@ -8,6 +8,9 @@
 // What the field and lensing jobs share on the way out.
 namespace skerry::jobs {
 
+/// Only the first rank has outputs.
+FieldRequest request_of_rank(FieldRequest request, const Execution& execution);
+
 field::Precision precision_of(const FieldRequest& request);
 std::string_view name_of(field::Precision precision);
 

@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "core/ranks.hpp"
 #include "io/catalogue.hpp"
 #include "io/formats.hpp"
 #include "jobs/field_outputs.hpp"
@@ -165,7 +166,10 @@ FieldInputs read_shear(const FieldRequest& request, Report& report, const Execut
 
 }  // namespace
 
-Report lens_map(const FieldRequest& request, const Execution& execution) {
+Report lens_map(const FieldRequest& asked, const Execution& caller) {
+  const Execution execution = on_device(asked.device, caller);
+  const FieldRequest request = request_of_rank(asked, execution);
+  const bool leads = Ranks::of(execution).leads();
   Report report = {Json::object()};
   FieldInputs inputs = read_shear(request, report, execution);
   field::Model& model = inputs.model;
@@ -203,6 +207,7 @@ Report lens_map(const FieldRequest& request, const Execution& execution) {
   if (infers) {
     const field::SpectrumPosterior inferred =
         field::infer_spectrum(inputs.channels(), model, bands, options, execution);
+    if (!leads) return report;
     add_bands(inferred, folder, inputs.header, report);
     posterior = inferred.field;
     model.spectrum = median_spectrum(inferred);
@@ -212,6 +217,7 @@ Report lens_map(const FieldRequest& request, const Execution& execution) {
       {request.tolerance, request.max_iterations, request.messenger_steps, request.null_tests,
        options.precision, samples && !infers ? std::optional(options) : std::nullopt},
       execution);
+  if (!leads) return report;
   report.summary["precision"] = name_of(maps.precision);
   report.summary["filter_iterations"] = maps.iterations;
   report.arrays["kappa_e"] = maps.kappa_e;

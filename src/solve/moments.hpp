@@ -20,6 +20,8 @@ class Moments {
   double mean(Index index) const { return values_[index + index / block * block]; }
   double squares(Index index) const { return values_[index + index / block * block + block]; }
   std::span<std::byte> bytes() const { return values_.bytes(); }
+  /// Takes in `other`'s `more` samples, after `count` of its own.
+  void pool(Index count, const Moments& other, Index more) const;
 
   /// Means and squares alternate in blocks of this many, to make one stream through memory.
   static constexpr Index block = 16;
@@ -34,7 +36,7 @@ struct PooledMoments {
   double mean = 0;
   double squares = 0;
 
-  void add(double other_count, double other_mean, double other_squares) {
+  constexpr void add(double other_count, double other_mean, double other_squares) {
     const double gap = other_mean - mean;
     const double share = other_count / (count + other_count);
     squares += other_squares + gap * gap * count * share;

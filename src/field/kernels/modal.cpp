@@ -47,6 +47,15 @@ class CpuModalKernels final : public ModalKernels<T> {
     });
   }
 
+  void add_noise(const Pack<T>* noise, const T* variances, Index count,
+                 Pack<T>* out) const override {
+    if (!variances) return multiply(noise, nullptr, std::sqrt(0.5), true, count, out);
+    for_parts<T>(count, [=](Index at, Index entry, Index) HWY_ATTR {
+      const auto spread = hn::Sqrt(load(variances + entry) * splat<T>(0.5));
+      store(hn::MulAdd(load(flat(noise) + at), spread, load(flat(out) + at)), flat(out) + at);
+    });
+  }
+
   double weigh(Pack<T>* strip, const Pack<T>* weights, Index count) const override {
     auto energy = splat<T>(0);
     for (Index i = 0; i < count * 2 * lanes; i += width<T>) {
@@ -59,12 +68,11 @@ class CpuModalKernels final : public ModalKernels<T> {
   }
 
   void weigh_data(Pack<T>* strip, const Pack<T>* weights, const Pack<T>* data, Index count,
-                  NormalStream* normals) const override {
-    if (normals) normals->fill(flat(strip), count * 2 * lanes);
+                  bool noisy) const override {
     for (Index i = 0; i < count * 2 * lanes; i += width<T>) {
       const auto weight = load(flat(weights) + i);
       const auto value = weight * load(flat(data) + i);
-      store(normals ? hn::MulAdd(hn::Sqrt(weight), load(flat(strip) + i), value) : value,
+      store(noisy ? hn::MulAdd(hn::Sqrt(weight), load(flat(strip) + i), value) : value,
             flat(strip) + i);
     }
   }
@@ -77,7 +85,7 @@ class CpuModalKernels final : public ModalKernels<T> {
       const auto p = hn::MulAdd(memory, load(direction), load(flat(line.residual) + at));
       const auto prior = load(line.prior + entry);
       store(p, direction);
-      energy = energy + hn::MulAdd(prior, load(line.group.distinct + lane), prior) * p * p;
+      energy = energy + hn::MulAdd(prior, load(line.groups->distinct + lane), prior) * p * p;
     });
     return total(energy);
   }
@@ -92,7 +100,7 @@ class CpuModalKernels final : public ModalKernels<T> {
       const auto z = hn::MulAdd(length, p, load(flat(line.solution) + at));
       store(r, flat(line.residual) + at);
       store(z, flat(line.solution) + at);
-      const auto copies = load(line.group.distinct + lane) + splat<T>(1);
+      const auto copies = load(line.groups->distinct + lane) + splat<T>(1);
       const auto scale = copies * load(line.scale + entry);
       sums[0] = hn::MulAdd(copies * r, r, sums[0]);
       sums[1] = hn::MulAdd(scale * r, r, sums[1]);

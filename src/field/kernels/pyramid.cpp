@@ -14,18 +14,6 @@ namespace {
 
 using namespace skerry::HWY_NAMESPACE;  // NOLINT(google-build-using-namespace)
 
-/// Calls visit(fine index, weight) for each fine entry that counts in coarse entry `coarse`.
-template <class Visit>
-HWY_INLINE void for_taps(const Stencil& stencil, Index coarse, Index length, const Visit& visit) {
-  const Index centre = 2 * coarse;
-  const double middle = centre + 1 == length ? stencil.odd_end : stencil.centre;
-  if (stencil.before != 0 && (centre > 0 || length % 2 == 0)) {
-    visit(centre > 0 ? centre - 1 : length - 1, stencil.before);
-  }
-  if (middle != 0) visit(centre, middle);
-  if (stencil.after != 0 && centre + 1 < length) visit(centre + 1, stencil.after);
-}
-
 /// A weighted sum of rows.
 template <class T>
 struct Blend {
@@ -115,8 +103,8 @@ class CpuPyramidKernels final : public PyramidKernels<T> {
     for (Index row = rows.begin; row < rows.end; ++row) {
       const RowPosition position = position_of(row, coarse.extents());
       Blend<T> blend;
-      for_taps(stencils[0], position.z, size.z, [&](Index z, double z_weight) HWY_ATTR {
-        for_taps(stencils[1], position.y, size.y, [&](Index y, double y_weight) HWY_ATTR {
+      stencils[0].for_taps(position.z, size.z, [&](Index z, double z_weight) HWY_ATTR {
+        stencils[1].for_taps(position.y, size.y, [&](Index y, double y_weight) HWY_ATTR {
           blend.rows[blend.count] = fine.row(z * size.y + y);
           blend.weights[blend.count++] = static_cast<T>(z_weight * y_weight);
         });
@@ -124,8 +112,8 @@ class CpuPyramidKernels final : public PyramidKernels<T> {
       T* out = coarse.row(row);
       const auto edge = [&](Index column) HWY_ATTR {
         double sum = add ? out[column] : 0;
-        for_taps(along, column, size.x,
-                 [&](Index x, double weight) HWY_ATTR { sum += weight * blend.at(x); });
+        along.for_taps(column, size.x,
+                       [&](Index x, double weight) HWY_ATTR { sum += weight * blend.at(x); });
         return static_cast<T>(sum);
       };
       const T first = edge(0);

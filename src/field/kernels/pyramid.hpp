@@ -12,6 +12,18 @@ struct Stencil {
   double after;
   /// Replaces `centre` at the end of an axis of odd length, where no fine node follows.
   double odd_end;
+
+  /// Calls visit(fine index, weight) for each fine entry that counts in coarse entry `coarse`.
+  template <class Integer, class Visit>
+  [[gnu::always_inline]] constexpr void for_taps(Integer coarse, Integer length,
+                                                 const Visit& visit) const {
+    const Integer middle = 2 * coarse;
+    const double own = middle + 1 == length ? odd_end : centre;
+    if (before != 0 && (middle > 0 || length % 2 == 0))
+      visit(middle > 0 ? middle - 1 : length - 1, before);
+    if (own != 0) visit(middle, own);
+    if (after != 0 && middle + 1 < length) visit(middle + 1, after);
+  }
 };
 using Stencils = std::array<Stencil, 3>;
 
@@ -30,6 +42,7 @@ struct PyramidLevel {
 template <class T>
 class PyramidKernels {
  public:
+  static constexpr char symbol[] = "pyramid";
   static const PyramidKernels& get();
 
   /// coarse = stencils(fine), or with `add`, coarse += stencils(fine)

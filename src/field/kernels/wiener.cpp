@@ -42,18 +42,6 @@ HWY_INLINE void for_smooth(const Grid<T>& smooth, const Extents& image, Index ro
 template <class T>
 class CpuWienerKernels final : public WienerKernels<T> {
  public:
-  void fill_weights(const Grid<T>& noise, double local_variance, const Grid<T>& weights,
-                    Range rows) const override {
-    const Extents image = noise.extents();
-    const auto v = splat<T>(local_variance);
-    for (Index row = rows.begin; row < rows.end; ++row) {
-      const T* variance = noise.row(row);
-      T* out = weights.row(weights.extents().row_from(image, row));
-      for (Index x = 0; x < image.x; x += width<T>)
-        store(weight<T>(load(variance + x), v), out + x);
-    }
-  }
-
   void subtract_simulation(const WienerArrays<T>& arrays, const Grid<T>& data, const Grid<T>& seen,
                            const StreamKey& key, Range rows) const override {
     const Index length = data.extents().x;
@@ -174,6 +162,31 @@ class CpuWienerKernels final : public WienerKernels<T> {
       });
     }
     return {total(energy)};
+  }
+
+  void clear_padding(const WienerArrays<T>& arrays, Range rows) const override {
+    const Extents& image = arrays.noise.extents();
+    const Extents& grid = arrays.work.extents();
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      T* values = arrays.work.row(row);
+      std::fill(values + (grid.row_in(image, row) < 0 ? 0 : image.x),
+                values + round_up(grid.x, lanes), T{0});
+    }
+  }
+
+  Sums dot(const Grid<T>& a, const Grid<T>& b, Range rows) const override {
+    double sum = 0;
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      for (Index x = 0; x < a.extents().x; ++x) sum += a.row(row)[x] * b.row(row)[x];
+    }
+    return {sum};
+  }
+
+  void add(const Grid<T>& in, T factor, T offset, const Grid<T>& out, Range rows) const override {
+    for (Index row = rows.begin; row < rows.end; ++row) {
+      for (Index x = 0; x < in.extents().x; ++x)
+        out.row(row)[x] += factor * in.row(row)[x] + offset;
+    }
   }
 };
 

@@ -22,11 +22,9 @@ struct WienerArrays {
 template <class T>
 class WienerKernels {
  public:
+  static constexpr char symbol[] = "wiener";
   static const WienerKernels& get();
 
-  /// weights = c, on the preconditioner's grid
-  virtual void fill_weights(const Grid<T>& noise, double local_variance, const Grid<T>& weights,
-                            Range rows) const = 0;
   /// residual = data - seen - sqrt(noise) normal, where observed. `seen` may be the residual.
   virtual void subtract_simulation(const WienerArrays<T>& arrays, const Grid<T>& data,
                                    const Grid<T>& seen, const StreamKey& key, Range rows) const = 0;
@@ -43,6 +41,11 @@ class WienerKernels {
   /// p += c u. Returns the sum of noise p².
   virtual Sums finish_direction(const WienerArrays<T>& arrays, const Grid<T>& smooth,
                                 Range rows) const = 0;
+  /// work = 0 outside the image, on rows of the preconditioner's grid.
+  virtual void clear_padding(const WienerArrays<T>& arrays, Range rows) const = 0;
+  virtual Sums dot(const Grid<T>& a, const Grid<T>& b, Range rows) const = 0;
+  /// out += factor in + offset
+  virtual void add(const Grid<T>& in, T factor, T offset, const Grid<T>& out, Range rows) const = 0;
 
  protected:
   ~WienerKernels() = default;

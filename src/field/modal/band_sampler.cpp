@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "core/gpu.hpp"
 #include "field/modal/band_model.hpp"
 #include "field/purposes.hpp"
 #include "field/sampling_run.hpp"
@@ -34,6 +35,7 @@ class BandSampler {
   BandSampler(Channels& channels, const std::vector<double>& edges, std::vector<double> variances,
               DType dtype, const SampleOptions& options, const Execution& execution, Team& team)
       : options_(options),
+        ranks_(Ranks::of(execution)),
         team_(team),
         system_(channels, padded_grid(channels.power), dtype, team),
         maps_(channels.maps()),
@@ -54,7 +56,8 @@ class BandSampler {
     }
     sweeps_ = std::clamp<Index>(std::lround(1 / observed), 1, 8);
     steps_ = std::clamp<Index>(std::lround(1.5 / squared_weight), 1, 256) / sweeps_ + 1;
-    const bool shared = count_ < team.size() && system_.plan.grid().size() >= (1 << 16);
+    const bool shared =
+        ceil_div(count_, ranks_.size()) < team.size() && system_.plan.grid().size() >= (1 << 16);
     for (int worker = 0; worker < (shared ? 1 : team.size()); ++worker) {
       const auto poll = [this, worker](double) {
         if (team_.cancelled()) throw Interrupted();
@@ -75,22 +78,29 @@ class BandSampler {
 
   SpectrumPosterior sample(const std::vector<double>& edges, double pixel_size) {
     Checkpoint::State state = {draws_.bytes()};
-    for (Chain& chain : chains_) {
-      state.push_back(std::as_writable_bytes(std::span(chain.roots)));
-      for (const ImageMoments& moments : chain.moments) state.push_back(moments.bytes());
-    }
+    for (Chain& chain : chains_) std::ranges::copy(chain.state(), std::back_inserter(state));
+    const auto pass = [&](bool to_first) {
+      for (Index chain = 0; chain < count_; ++chain) {
+        Checkpoint::State parts = chains_[chain].state();
+        parts.push_back(draws_.slice(chain).bytes());
+        run_.pass_chain(chain, parts, to_first);
+      }
+    };
     Index done = 0;
     const Index warm_up = burn_in_ * count_;
-    const Index resumed = run_.run(done, warm_up, state, [&] {
+    const StateKeeper keeper = {[&] { pass(true); }, [&] { pass(false); }};
+    const Index resumed = run_.run(done, warm_up, state, keeper, [&] {
       const Index active = std::min(count_, warm_up + options_.samples - done);
+      const std::vector<Index> own = run_.own_chains(active);
       Team alone;
-      (workers_.size() == 1 ? alone : team_).for_each(active, [&](Index chain, int worker) {
-        advance(chain, done / count_, workers_[worker]);
+      (workers_.size() == 1 ? alone : team_).for_each(std::ssize(own), [&](Index i, int worker) {
+        advance(own[i], done / count_, workers_[worker]);
       });
       // Only a whole round changes the state, so an interrupt leaves it fit to save.
-      for (Index chain = 0; chain < active; ++chain) record(chain, done / count_ - burn_in_);
+      for (const Index chain : own) record(chain, done / count_ - burn_in_);
       done += active;
     });
+    if (!ranks_.leads()) return {};
     SpectrumPosterior result = summarise(edges, pixel_size);
     result.field.resumed = resumed;
     if (options_.burn_in != 0) require_mixing(result.field, "give --burn-in 0 for the raw chains");
@@ -115,6 +125,12 @@ class BandSampler {
     std::vector<SmallMatrix> next;
     std::vector<ImageMoments> moments;
     std::vector<Grid<T>> fields;
+
+    Checkpoint::State state() {
+      Checkpoint::State parts = {std::as_writable_bytes(std::span(roots))};
+      for (const ImageMoments& map : moments) parts.push_back(map.bytes());
+      return parts;
+    }
   };
 
   std::vector<double> in_own_units(std::vector<double> variances) const {
@@ -258,6 +274,7 @@ class BandSampler {
   }
 
   const SampleOptions& options_;
+  Ranks& ranks_;
   Team& team_;
   ModalSystem<T> system_;
   Index maps_;
@@ -279,6 +296,7 @@ class BandSampler {
 SpectrumPosterior infer_spectrum(const std::vector<Channel>& channels, const Model& model,
                                  const BandOptions& bands, const SampleOptions& options,
                                  const Execution& execution) {
+  require_cpu(execution, "inferring a spectrum");
   check_sampling(options, true, execution);
   if (model.spectrum || model.power_map)
     throw InputError("the spectrum is inferred here, so give none");

@@ -4,6 +4,7 @@
 
 #include <numbers>
 
+#include "core/kernels/choice.hpp"
 #include "field/independent_draws.hpp"
 #include "field/modal/coarse.hpp"
 #include "field/prior.hpp"
@@ -36,12 +37,15 @@ ModeValues kappa_power(const field::SignalPower& power, const Extents& grid) {
 /// Checked inputs, and the precision that they need.
 struct Problem {
   Problem(const Shear& shear, const field::Model& model, Precision asked, double tolerance,
-          Index solvers, Team& team)
-      : power(model, shear.g1.shape()),
+          Index solvers, Gpu* device, Team& team)
+      : gpu(device),
+        power(model, shear.g1.shape()),
         channels({{shear.g1}, {shear.g2, shear.noise_var2}}, model, power, true, team),
         grid(field::embedding_grid(power)) {
-    require_memory(static_cast<double>(grid.size()) * (32 + 24 * static_cast<double>(solvers)),
-                   fmt::format("a lensing map of {} pixels", to_string(shear.g1.shape())));
+    const auto cells = static_cast<double>(grid.size());
+    const auto job = fmt::format("a lensing map of {} pixels", to_string(shear.g1.shape()));
+    require_memory(cells * (32 + (gpu ? 0 : 24 * static_cast<double>(solvers))), job);
+    if (gpu) gpu->require_memory(cells * 64, job);
     modes.emplace(kappa_power(power, grid));
     const field::Survey& survey = channels.surveys[0];
     const double contrast = std::ranges::max(modes->values()) / survey.low_noise();
@@ -50,6 +54,7 @@ struct Problem {
     dtype = field::result_dtype(asked, precision, survey.data_dtype());
   }
 
+  Gpu* gpu;
   field::SignalPower power;
   field::Channels channels;
   Extents grid;
@@ -61,8 +66,12 @@ struct Problem {
 template <class T>
 struct Lens {
   Lens(Problem& problem, bool messenger, Team& team)
-      : system(problem.channels, problem.grid, problem.dtype, team), factors(system) {
+      : gpu(problem.gpu),
+        system(problem.channels, problem.grid, problem.dtype, team),
+        factors(system) {
     factor(problem.modes.value(), messenger, team);
+    system.move_to(gpu);
+    factors.move_to(gpu);
   }
 
   void factor(const ModeValues& modes, bool messenger, Team& team) {
@@ -86,17 +95,19 @@ struct Lens {
     }
     // Shear says nothing of the zero mode, so its width must not loosen the tolerance.
     variances[0] = 0;
-    if (!messenger) coarse = field::CoarseProblem<T>::create(system, factors);
+    // On a GPU, the many small steps of the coarse solves would cost more than they save.
+    if (!messenger && !gpu) coarse = field::CoarseProblem<T>::create(system, factors);
   }
 
   /// (g1, g2) becomes (g2, -g1), or the reverse.
   void turn_data(bool back) {
     std::swap(system.images[0].data, system.images[1].data);
     const Buffer<Pack<T>>& negated = system.images[back ? 0 : 1].data;
-    field::ModalKernels<T>::get().multiply(negated.data(), nullptr, -1, false, negated.size(),
-                                           negated.data());
+    kernels_on<field::ModalKernels, T>(gpu).multiply(negated.data(), nullptr, -1, false,
+                                                     negated.size(), negated.data());
   }
 
+  Gpu* gpu;
   field::ModalSystem<T> system;
   field::ModalFactors<T> factors;
   std::unique_ptr<field::CoarseProblem<T>> coarse;
@@ -114,7 +125,7 @@ field::Posterior sample_in(Problem& problem, std::shared_ptr<Lens<T>> lens,
         lens->system, lens->factors, false,
         field::SolveLimits{options.tolerance, options.max_iterations, std::move(poll)}, own,
         lens->coarse.get());
-    const auto image = std::make_shared<Grid<T>>(lens->system.window);
+    const auto image = std::make_shared<Grid<T>>(lens->system.window, own.gpu());
     const auto draw = [solver, image](const StreamKey& key) {
       const Index iterations = solver->solve(&key);
       solver->signal(0, *image);
@@ -136,10 +147,12 @@ Maps map_in(Problem& problem, const MapOptions& options, const Execution& execut
   const field::OutputUnits& units = lens->system.maps[0].units;
   const field::SolveLimits limits = {options.tolerance, options.max_iterations,
                                      [&](double share) { execution.progress("filtering", share); }};
-  const Grid<T> image(lens->system.window);
+  Team device(problem.gpu);
+  const Grid<T> image(lens->system.window, problem.gpu);
   Maps maps = {.kappa_e = {}, .precision = problem.precision};
   const auto filter = [&](Array& kappa, Array& kaiser_squires) {
-    ModalSolver<T> solver(lens->system, lens->factors, messenger, limits, team, lens->coarse.get());
+    ModalSolver<T> solver(lens->system, lens->factors, messenger, limits,
+                          problem.gpu ? device : team, lens->coarse.get());
     const Index steps = messenger ? *options.messenger_steps : solver.solve(nullptr);
     for (Index step = 0; messenger && step < steps; ++step) {
       limits.progress(static_cast<double>(step) / static_cast<double>(steps));
@@ -154,8 +167,9 @@ Maps map_in(Problem& problem, const MapOptions& options, const Execution& execut
     }
     return steps;
   };
-  maps.iterations = filter(maps.kappa_e, maps.ks_e);
-  if (options.null_tests) {
+  const bool leads = Ranks::of(execution).leads();
+  if (leads) maps.iterations = filter(maps.kappa_e, maps.ks_e);
+  if (leads && options.null_tests) {
     lens->turn_data(false);
     filter(maps.kappa_b, maps.ks_b);
     lens->turn_data(true);
@@ -182,12 +196,14 @@ Maps map(const Shear& shear, const field::Model& model, const MapOptions& option
          const Execution& execution) {
   field::check_solver(options.tolerance, options.max_iterations);
   field::require_range("--messenger-steps", options.messenger_steps, 1, field::most_steps);
+  if (options.messenger_steps) require_cpu(execution, "--messenger-steps");
   const auto& sampling = options.sampling;
   Team team(sampling ? execution.threads
                      : field::useful_threads(execution, static_cast<double>(shear.g1.size())));
   Problem problem(shear, model, options.precision,
                   std::min(options.tolerance, sampling ? sampling->tolerance : 1),
-                  sampling ? solvers_for(shear, *sampling, execution, team) : 1, team);
+                  sampling ? solvers_for(shear, *sampling, execution, team) : 1, Gpu::of(execution),
+                  team);
   return (problem.precision == Precision::float32
               ? map_in<float>
               : map_in<double>)(problem, options, execution, team);
@@ -197,7 +213,7 @@ field::Posterior sample(const Shear& shear, const field::Model& model,
                         const field::SampleOptions& options, const Execution& execution) {
   Team team(execution.threads);
   Problem problem(shear, model, options.precision, options.tolerance,
-                  solvers_for(shear, options, execution, team), team);
+                  solvers_for(shear, options, execution, team), Gpu::of(execution), team);
   return problem.precision == Precision::float32
              ? sample_in<float>(problem, nullptr, options, execution, team)
              : sample_in<double>(problem, nullptr, options, execution, team);

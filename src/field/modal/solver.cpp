@@ -1,5 +1,6 @@
 #include "field/modal/solver.hpp"
 
+#include "core/kernels/choice.hpp"
 #include "field/kernels/messenger.hpp"
 #include "field/modal/coarse.hpp"
 #include "field/purposes.hpp"
@@ -17,20 +18,28 @@ ModalFactors<T>::ModalFactors(const ModalSystem<T>& system) {
 }
 
 template <class T>
+void ModalFactors<T>::move_to(Gpu* gpu) {
+  for (auto* tables : {&mixing, &prior, &scale}) {
+    for (Buffer<T>& table : *tables) table.move_to(gpu);
+  }
+}
+
+template <class T>
 ModalSolver<T>::ModalSolver(const ModalSystem<T>& system, const ModalFactors<T>& factors,
                             bool whole_grid, SolveLimits limits, Team& team,
                             const CoarseProblem<T>* coarse)
     : system_(system),
       factors_(factors),
+      kernels_(kernels_on<ModalKernels, T>(team.gpu())),
       limits_(std::move(limits)),
       team_(team),
       maps_(std::ssize(system.maps)),
-      length_(system.line_length()),
       work_(system, whole_grid, team),
+      length_(work_.line_length()),
       solution_(work_.blank_modes()),
       residual_(work_.blank_modes()),
       direction_(work_.blank_modes()) {
-  while (std::ssize(product_) < team.size()) product_.emplace_back(maps_ * length_);
+  while (std::ssize(product_) < team.size()) product_.emplace_back(maps_ * length_, team.gpu());
   if (coarse) coarse_ = std::make_unique<CoarseCorrection<T>>(*coarse, team);
 }
 
@@ -44,8 +53,9 @@ ModalLine<T> ModalSolver<T>::line_of(Index map, Index group) const {
           work_.line(direction_, map, group),
           work_.entries(factors_.prior[map], group),
           work_.entries(factors_.scale[map], group),
-          system_.plan.group(group),
-          length_};
+          length_,
+          work_.rows_of(group),
+          system_.line_length()};
 }
 
 template <class T>
@@ -73,40 +83,26 @@ void ModalSolver<T>::gather_product(Index group, int worker) {
 }
 
 template <class T>
-void ModalSolver<T>::add_noise(const StreamKey& key, Index map, Index group, const T* variances,
-                               Pack<T>* line, int worker) const {
-  Pack<T>* noise = work_.spare(map, worker);
-  system_.plan.white_noise(NormalStream(key, group * maps_ + map), group, noise);
-  for (Index i = 0; variances && i < length_; ++i) {
-    for (Index lane = 0; lane < lanes; ++lane) {
-      const T amplitude = std::sqrt(variances[i * lanes + lane]);
-      noise[i].re[lane] *= amplitude;
-      noise[i].im[lane] *= amplitude;
-    }
-  }
-  kernels_.multiply(noise, nullptr, std::sqrt(0.5), true, length_, line);
-}
-
-template <class T>
 Index ModalSolver<T>::solve(const StreamKey* key) {
-  const Index rows = system_.plan.layout().rows();
   work_.through_pixels(false, [&](const auto& image, Pack<T>* strip, Index offset, Index block) {
-    std::optional<NormalStream> normals;
-    if (key) normals.emplace(key->with_purpose(purpose::pixel_noise), block);
-    kernels_.weigh_data(strip, &image.weights[offset], &image.data[offset], rows,
-                        normals ? &*normals : nullptr);
+    if (key) work_.fill_strip(key->with_purpose(purpose::pixel_noise), block);
+    kernels_.weigh_data(strip, &image.weights[offset], &image.data[offset], work_.strip_length(),
+                        key != nullptr);
     return 0.0;
   });
-  sums_ = team_.sum(system_.plan.groups(), [&](Index group, int worker) {
+  sums_ = team_.sum(work_.groups(), [&](Index group, int worker) {
     gather_product(group, worker);
     Sums sums{};
     for (Index map = 0; map < maps_; ++map) {
       const ModalLine<T> line = line_of(map, group);
-      std::copy_n(&product_[worker][map * length_], length_, line.residual);
-      std::fill_n(line.solution, length_, Pack<T>{});
-      if (key)
-        add_noise(key->with_purpose(purpose::prior_modes), map, group, line.prior, line.residual,
-                  worker);
+      const std::size_t bytes = length_ * sizeof(Pack<T>);
+      copy_bytes(team_.gpu(), &product_[worker][map * length_], bytes, line.residual);
+      clear_bytes(team_.gpu(), line.solution, bytes);
+      if (key) {
+        const StreamKey own = key->with_purpose(purpose::prior_modes);
+        kernels_.add_noise(work_.white_noise(own, map, group, worker), line.prior, length_,
+                           line.residual);
+      }
       add_to(sums, kernels_.step(line, line.residual, 0));
     }
     return sums;
@@ -125,7 +121,7 @@ const Buffer<Pack<T>>& ModalSolver<T>::solve_roughly(
   for (const Modes<T>* modes : {&solution_, &residual_})
     std::fill_n(modes->front().data(), modes->front().size(), Pack<T>{});
   fill(residual_[0]);
-  sums_ = team_.sum(system_.plan.groups(), [&](Index group, int) {
+  sums_ = team_.sum(work_.groups(), [&](Index group, int) {
     const ModalLine<T> line = line_of(0, group);
     return kernels_.step(line, line.residual, 0);
   });
@@ -151,7 +147,7 @@ double ModalSolver<T>::search(double beta) {
     beta *= 1 - corrections_[2] / precondition();
     coarse_->apply(residual_[0], true);
   }
-  const Sums prior = team_.sum(system_.plan.groups(), [&](Index group, int worker) {
+  const Sums prior = team_.sum(work_.groups(), [&](Index group, int worker) {
     double energy = 0;
     for (Index map = 0; map < maps_; ++map) energy += kernels_.turn(line_of(map, group), beta);
     for (Index map = 0; map < maps_; ++map)
@@ -161,13 +157,13 @@ double ModalSolver<T>::search(double beta) {
   if (coarse_) coarse_->apply(residual_[0], false);
   return prior[0] +
          work_.through_pixels(true, [&](const auto& image, Pack<T>* strip, Index offset, Index) {
-           return kernels_.weigh(strip, &image.weights[offset], system_.plan.layout().rows());
+           return kernels_.weigh(strip, &image.weights[offset], work_.strip_length());
          });
 }
 
 template <class T>
 void ModalSolver<T>::step(double alpha) {
-  sums_ = team_.sum(system_.plan.groups(), [&](Index group, int worker) {
+  sums_ = team_.sum(work_.groups(), [&](Index group, int worker) {
     gather_product(group, worker);
     Sums sums{};
     for (Index map = 0; map < maps_; ++map) {
@@ -180,7 +176,7 @@ void ModalSolver<T>::step(double alpha) {
 
 template <class T>
 const Modes<T>& ModalSolver<T>::send_messenger(const StreamKey* key) {
-  team_.for_each(system_.plan.groups(), [&](Index group, int worker) {
+  team_.for_each(work_.groups(), [&](Index group, int worker) {
     for (Index map = 0; map < maps_; ++map)
       work_.scatter(mix(solution_, map, group, worker), map, group, worker);
   });
@@ -188,11 +184,11 @@ const Modes<T>& ModalSolver<T>::send_messenger(const StreamKey* key) {
     std::optional<NormalStream> normals;
     if (key) normals.emplace(key->with_purpose(purpose::pixel_noise), block);
     MessengerKernels<T>::get().update_pixels(strip, &image.weights[offset], &image.data[offset],
-                                             system_.plan.layout().rows(), 1,
+                                             work_.strip_length(), 1,
                                              normals ? &*normals : nullptr);
     return 0.0;
   });
-  team_.for_each(system_.plan.groups(), [&](Index group, int worker) {
+  team_.for_each(work_.groups(), [&](Index group, int worker) {
     for (Index map = 0; map < maps_; ++map)
       work_.gather(work_.line(residual_, map, group), map, group, worker);
   });
@@ -202,7 +198,7 @@ const Modes<T>& ModalSolver<T>::send_messenger(const StreamKey* key) {
 // z = Gᵀ Rᵀ t + white noise
 template <class T>
 void ModalSolver<T>::receive_messenger(const StreamKey* key) {
-  team_.for_each(system_.plan.groups(), [&](Index group, int worker) {
+  team_.for_each(work_.groups(), [&](Index group, int worker) {
     for (Index column = 0; column < maps_; ++column) {
       Pack<T>* line = work_.line(solution_, column, group);
       for (Index map = 0; map < maps_; ++map) {
@@ -210,8 +206,9 @@ void ModalSolver<T>::receive_messenger(const StreamKey* key) {
                           work_.entries(factors_.mixing[map * maps_ + column], group), 1, map > 0,
                           length_, line);
       }
-      if (key)
-        add_noise(key->with_purpose(purpose::mode_noise), column, group, nullptr, line, worker);
+      if (!key) continue;
+      const StreamKey own = key->with_purpose(purpose::mode_noise);
+      kernels_.add_noise(work_.white_noise(own, column, group, worker), nullptr, length_, line);
     }
   });
 }
@@ -225,7 +222,7 @@ void ModalSolver<T>::signal(Index map, const Grid<T>& image) {
 template <class T>
 void ModalSolver<T>::adjoint_of_data(const Grid<T>& image) {
   work_.through_pixels(false, [&](const auto& channel, Pack<T>* strip, Index offset, Index) {
-    std::copy_n(&channel.data[offset], system_.plan.layout().rows(), strip);
+    copy_bytes(team_.gpu(), &channel.data[offset], work_.strip_length() * sizeof(Pack<T>), strip);
     return 0.0;
   });
   work_.synthesise(

@@ -12,6 +12,7 @@ namespace skerry::field {
 template <class T>
 struct ModalFactors {
   explicit ModalFactors(const ModalSystem<T>& system);
+  void move_to(Gpu* gpu);
 
   /// G, by rows.
   std::vector<Buffer<T>> mixing;
@@ -30,7 +31,7 @@ class CoarseCorrection;
 template <class T>
 class ModalSolver final : private PreconditionedSystem {
  public:
-  /// With `whole_grid`, it can take messenger steps too.
+  /// With `whole_grid`, it can take messenger steps too. Those, and `coarse`, need the host.
   ModalSolver(const ModalSystem<T>& system, const ModalFactors<T>& factors, bool whole_grid,
               SolveLimits limits, Team& team, const CoarseProblem<T>* coarse = nullptr);
   ~ModalSolver() override;
@@ -61,17 +62,15 @@ class ModalSolver final : private PreconditionedSystem {
   const Pack<T>* mix(const Modes<T>& modes, Index map, Index group, int worker) const;
   /// Gathers Gᵀ Rᵀ pixels into `product_`.
   void gather_product(Index group, int worker);
-  void add_noise(const StreamKey& key, Index map, Index group, const T* variances, Pack<T>* line,
-                 int worker) const;
 
   const ModalSystem<T>& system_;
   const ModalFactors<T>& factors_;
-  const ModalKernels<T>& kernels_ = ModalKernels<T>::get();
+  const ModalKernels<T>& kernels_;
   SolveLimits limits_;
   Team& team_;
   Index maps_;
-  Index length_;
   ModalWork<T> work_;
+  Index length_;
   Modes<T> solution_;
   Modes<T> residual_;
   Modes<T> direction_;

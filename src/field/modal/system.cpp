@@ -2,6 +2,7 @@
 
 #include <numbers>
 
+#include "core/kernels/choice.hpp"
 #include "field/strips.hpp"
 #include "skerry/error.hpp"
 
@@ -111,6 +112,15 @@ ModalSystem<T>::ModalSystem(Channels& channels, const Extents& grid, DType resul
 }
 
 template <class T>
+void ModalSystem<T>::move_to(Gpu* gpu) {
+  for (Image& image : images) {
+    image.weights.move_to(gpu);
+    image.data.move_to(gpu);
+    image.response.move_to(gpu);
+  }
+}
+
+template <class T>
 double ModalSystem<T>::gain(Index entry) const {
   if (!images[0].response) return 1;
   const double first = images[0].response[entry];
@@ -121,20 +131,32 @@ double ModalSystem<T>::gain(Index entry) const {
 template <class T>
 ModalWork<T>::ModalWork(const ModalSystem<T>& system, bool whole_grid, Team& team)
     : system_(system),
+      kernels_(kernels_on<ModalKernels, T>(team.gpu())),
       team_(team),
-      length_(system.line_length()),
-      root_size_(std::sqrt(system.plan.grid().size())) {
+      root_size_(std::sqrt(system.plan.grid().size())),
+      row_groups_({&system.plan.group(0), static_cast<std::size_t>(system.plan.groups())},
+                  team.gpu()) {
   works_.reserve(system.images.size());
   while (works_.size() < system.images.size()) {
-    works_.emplace_back(system.plan, whole_grid ? system.plan.grid() : system.window, team);
+    works_.emplace_back(system.plan, whole_grid ? system.plan.grid() : system.window, team)
+        .expose();
   }
-  while (std::ssize(spare_) < team.size()) spare_.emplace_back(std::ssize(system.maps) * length_);
+  length_ = works_[0].line_length();
+  while (std::ssize(spare_) < team.size())
+    spare_.emplace_back(std::ssize(system.maps) * length_, team.gpu());
+}
+
+template <class T>
+const Pack<T>* ModalWork<T>::white_noise(const StreamKey& key, Index map, Index group,
+                                         int worker) const {
+  works_[0].white_noise(key, group, std::ssize(system_.maps), map, spare(map, worker));
+  return spare(map, worker);
 }
 
 template <class T>
 Modes<T> ModalWork<T>::blank_modes() const {
   Modes<T> modes;
-  while (modes.size() < system_.maps.size()) modes.emplace_back(system_.plan.groups() * length_);
+  while (modes.size() < system_.maps.size()) modes.emplace_back(groups() * length_, team_.gpu());
   return modes;
 }
 
@@ -161,7 +183,7 @@ template <class T>
 void ModalWork<T>::synthesise(const std::function<const Pack<T>*(Index, int)>& line_of,
                               const Grid<T>& image) {
   FourierWork<T>& work = works_[0];
-  team_.for_each(system_.plan.groups(), [&](Index group, int worker) {
+  team_.for_each(groups(), [&](Index group, int worker) {
     kernels_.multiply(line_of(group, worker), nullptr, 1 / root_size_, false, length_,
                       work.line(worker));
     work.inverse_line(group, worker);

@@ -43,6 +43,8 @@ struct ModalSystem {
   ModalSystem(const ModalSystem& like, const Extents& grid)
       : window(grid), plan(grid), per_map(like.per_map), maps(like.maps) {}
 
+  void move_to(Gpu* gpu);
+
   Index line_length() const { return plan.layout().x; }
   Index entries() const { return plan.groups() * line_length() * lanes; }
   /// The sum of a map's squared responses.
@@ -71,12 +73,24 @@ class ModalWork {
   /// Padding is transformed only if `whole_grid` is set.
   ModalWork(const ModalSystem<T>& system, bool whole_grid, Team& team);
 
+  /// The lines and their packs, and a strip's packs: see FourierWork for those of a GPU.
+  Index groups() const { return system_.plan.groups() * system_.line_length() / length_; }
+  Index line_length() const { return length_; }
+  Index strip_length() const { return works_[0].strip_length(); }
+  const RowGroup<T>* rows_of(Index group) const { return &row_groups_[group]; }
+
   Modes<T> blank_modes() const;
+  /// White noise for one map's line, in its spare room.
+  const Pack<T>* white_noise(const StreamKey& key, Index map, Index group, int worker) const;
+  /// Fills the strip of that number in `through_pixels` with variates.
+  void fill_strip(const StreamKey& key, Index number) const {
+    works_[number / works_[0].strips()].fill_strip(number % works_[0].strips(), key, number);
+  }
   Pack<T>* line(const Modes<T>& modes, Index map, Index group) const {
     return &modes[map][group * length_];
   }
   /// Room for one line, for each map.
-  Pack<T>* spare(Index map, int worker) const { return &spare_[worker][map * length_]; }
+  Pack<T>* spare(Index map, int worker) const { return spare_[worker].data() + map * length_; }
   const T* entries(const Buffer<T>& table, Index group) const {
     return table ? &table[group * length_ * lanes] : nullptr;
   }
@@ -107,12 +121,13 @@ class ModalWork {
 
  private:
   const ModalSystem<T>& system_;
-  const ModalKernels<T>& kernels_ = ModalKernels<T>::get();
+  const ModalKernels<T>& kernels_;
   Team& team_;
-  Index length_;
+  Index length_ = 0;
   double root_size_;
   std::vector<FourierWork<T>> works_;
   std::vector<Buffer<Pack<T>>> spare_;
+  Buffer<RowGroup<T>> row_groups_;
 };
 
 }  // namespace skerry::field
