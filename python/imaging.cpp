@@ -40,14 +40,16 @@ void bind_operators(nb::module_& module, const std::string& bits) {
       .def("__init__",
            [](Gridder* self, const Vector<const double>& uvw,
               const Vector<const double>& frequencies, Index width, Index height,
-              const std::string& cell, double accuracy, bool w_correction, int threads) {
+              const std::string& cell, double accuracy, bool w_correction, int threads,
+              const std::string& device) {
              const nb::gil_scoped_release released;
              new (self)
                  Gridder(std::span(reinterpret_cast<const std::array<double, 3>*>(uvw.data()),
                                    uvw.size() / 3),
                          std::span(frequencies.data(), frequencies.size()),
                          radio::ImageGrid{width, height, jobs::parse_angle("cell", cell)},
-                         radio::GriddingOptions{accuracy, w_correction}, Execution{threads});
+                         radio::GriddingOptions{accuracy, w_correction},
+                         jobs::on_device(device, {threads}));
            })
       .def(
           "grid",
@@ -68,10 +70,11 @@ void bind_operators(nb::module_& module, const std::string& bits) {
   using Hessian = Shared<radio::Hessian<T>>;
   nb::class_<Hessian>(module, ("Hessian" + bits).c_str())
       .def("__init__",
-           [](Hessian* self, nb::handle psf, const Shape& shape, int threads) {
+           [](Hessian* self, nb::handle psf, const Shape& shape, int threads,
+              const std::string& device) {
              const Array given = to_array(psf);
              const nb::gil_scoped_release released;
-             new (self) Hessian(given, shape, Execution{threads});
+             new (self) Hessian(given, shape, jobs::on_device(device, {threads}));
            })
       .def("apply", [](Hessian& self, nb::handle image) {
         const Array given = to_array(image);

@@ -41,6 +41,7 @@ class Gridder:
         cell: A pixel's side: text such as "1.5arcsec", or a number in radians.
         accuracy: The relative error against the direct sum. Below 1e-5 it computes in float64.
         w_correction: False takes every w as 0.
+        device: "cpu" or "cuda". The arrays that are given and returned are NumPy's either way.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Gridder:
         accuracy: float = _core.GRIDDING_ACCURACY,
         w_correction: bool = True,
         threads: int | None = None,
+        device: str = "cpu",
     ) -> None:
         rows = _floats("uvw", uvw).astype(float, copy=False)
         channels = _floats("frequencies", frequencies).astype(float).ravel()
@@ -71,6 +73,7 @@ class Gridder:
             accuracy,
             w_correction,
             threads or 0,
+            device,
         )
 
     def grid(self, values: ArrayLike, weights: ArrayLike | None = None) -> Floats:
@@ -102,10 +105,16 @@ class Hessian:
     Args:
         psf: With its peak at pixel N // 2. A float64 PSF makes it compute in float64.
         size: The images' side, or (width, height). By default half of the PSF's, as is exact.
+        device: "cpu" or "cuda", as for `Gridder`.
     """
 
     def __init__(
-        self, psf: ArrayLike, size: Size | None = None, *, threads: int | None = None
+        self,
+        psf: ArrayLike,
+        size: Size | None = None,
+        *,
+        threads: int | None = None,
+        device: str = "cpu",
     ) -> None:
         kernel = _floats("psf", psf)
         shape = (
@@ -114,7 +123,7 @@ class Hessian:
             else np.broadcast_to(size, 2)[::-1].tolist()
         )
         kind = _core.Hessian32 if kernel.dtype == np.float32 else _core.Hessian64
-        self._core = kind(kernel, shape, threads or 0)
+        self._core = kind(kernel, shape, threads or 0, device)
 
     def __call__(self, image: ArrayLike) -> Floats:
         return self._core.apply(_floats("image", image))

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include "core/gpu.hpp"
 #include "core/ranks.hpp"
 #include "radio/deconvolution/deconvolver.hpp"
 #include "skerry/error.hpp"
@@ -90,7 +89,6 @@ void check(const Reduction& reduction, Team& team) {
 
 Deconvolution deconvolve(const Reduction& reduction, const DeconvolutionOptions& options,
                          const Execution& execution) {
-  require_cpu(execution, "deconvolution");
   Team team(execution.threads);
   check(reduction, team);
   const Array& dirty = reduction.bands[0].dirty;

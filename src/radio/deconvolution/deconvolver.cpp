@@ -1,5 +1,6 @@
 #include "radio/deconvolution/deconvolver.hpp"
 
+#include "core/gpu.hpp"
 #include "radio/deconvolution/beam.hpp"
 #include "radio/deconvolution/kernels/rows.hpp"
 
@@ -56,7 +57,7 @@ Deconvolver::Deconvolver(const Reduction& reduction, const DeconvolutionOptions&
       top_(top_level_for(mean_.dirty)),
       overlaps_(mean_.psf, extents_of(mean_.dirty), top_, team),
       data_(reduction, std::min(options.spectral_terms, std::ssize(reduction.bands)),
-            options.regions, top_, team),
+            options.regions, top_, team, Gpu::of(execution)),
       detector_(mean_.psf, beam_, overlaps_, extents_of(mean_.dirty), top_, options,
                 is_intensity(reduction.stokes) && !options.allow_negative, reduction.profile, team),
       // Faraday rotation can make a polarised spectrum vary by as much as its mean.

@@ -3,15 +3,17 @@
 namespace skerry::radio {
 
 ReducedData::ReducedData(const Reduction& reduction, Index terms, const Array& regions, int top,
-                         Team& team)
+                         Team& team, Gpu* gpu)
     : team_(team),
       regions_(regions),
       top_(top),
-      convolution_(extents_of(reduction.bands[0].dirty), extents_of(reduction.bands[0].psf), team),
+      convolution_(extents_of(reduction.bands[0].dirty), extents_of(reduction.bands[0].psf), team,
+                   gpu),
       work_(extents_of(reduction.bands[0].dirty), top, team) {
   const Extents& size = work_.level(0).extents();
   for (const SubBand& band : reduction.bands) {
-    bands_.push_back({band.weight, {}, convolution_.gains(band.psf), Image(size), Image(size)});
+    bands_.push_back(
+        {band.weight, {}, band.psf, convolution_.gains(band.psf), Image(size), Image(size)});
     copy(band.dirty.as(DType::float32), bands_.back().dirty, team);
   }
   plan_polynomials(reduction, terms);
@@ -147,7 +149,7 @@ Coefficients ReducedData::gradient(const SkyModel& model) const {
 
 void ReducedData::plan_noise(std::optional<double> rms) {
   for (Band& band : bands_) {
-    band.noise = rms ? convolution_.noise_of_kernel(band.gains, *rms * *rms / band.weight)
+    band.noise = rms ? convolution_.noise_of_kernel(band.psf, *rms * *rms / band.weight)
                      : convolution_.noise_like(to_array(band.residual, team_));
   }
 }

@@ -11,7 +11,9 @@ namespace skerry::radio {
 class ReducedData {
  public:
   /// The model is zero wherever `regions`, if given, is. `top` is the coarsest level.
-  ReducedData(const Reduction& reduction, Index terms, const Array& regions, int top, Team& team);
+  /// A `gpu` takes the products with H.
+  ReducedData(const Reduction& reduction, Index terms, const Array& regions, int top, Team& team,
+              Gpu* gpu);
 
   Index bands() const { return std::ssize(bands_); }
   Index terms() const { return std::ssize(projections_); }
@@ -45,6 +47,7 @@ class ReducedData {
   struct Band {
     double weight;
     std::array<double, most_spectral_terms> polynomials;
+    Array psf;
     ModeTable<float> gains;
     Image dirty;
     Image residual;

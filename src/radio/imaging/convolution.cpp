@@ -79,10 +79,41 @@ void transform_centred(const Array& image, const FourierPlan<T>& plan, Team& tea
 }
 
 template <class T>
-Convolution<T>::Convolution(const Extents& image, const Extents& kernel, Team& team)
+Convolution<T>::Convolution(const Extents& image, const Extents& kernel, Team& team, Gpu* gpu)
     : team_(team),
+      on_gpu_(gpu),
       plan_({1, period_for(image.y, kernel.y), period_for(image.x, kernel.x)}),
-      work_(plan_, image, team) {}
+      work_(plan_, image, gpu ? on_gpu_ : team) {}
+
+template <class T>
+const Grid<T>& Convolution<T>::stand_in(const Grid<T>& image) {
+  if (image.gpu() == on_gpu_.gpu()) return image;
+  if (!staged_) staged_ = Grid<T>(image.extents(), on_gpu_.gpu());
+  return staged_;
+}
+
+template <class T>
+void Convolution<T>::apply(const Grid<T>& in, const ModeTable<T>& gains, const Grid<T>& out) {
+  const Grid<T>& from = stand_in(in);
+  const Grid<T>& to = stand_in(out);
+  if (&from != &in) from.assign(in);
+  work_.convolve(from, gains, to);
+  if (&to != &out) out.assign(to);
+}
+
+template <class T>
+void Convolution<T>::synthesise(const ModeTable<T>& noise, const StreamKey& key,
+                                const Grid<T>& out) {
+  const Grid<T>& to = stand_in(out);
+  work_.synthesise(noise, key, to);
+  if (&to != &out) out.assign(to);
+}
+
+template <class T>
+ModeTable<T> Convolution<T>::placed(ModeTable<T> table) const {
+  table.move_to(on_gpu_.gpu());
+  return table;
+}
 
 template <class T>
 ModeTable<T> Convolution<T>::empty_table() const {
@@ -95,6 +126,11 @@ ModeTable<T> Convolution<T>::empty_table() const {
 
 template <class T>
 ModeTable<T> Convolution<T>::gains(const Array& kernel) const {
+  return placed(gains_on_host(kernel));
+}
+
+template <class T>
+ModeTable<T> Convolution<T>::gains_on_host(const Array& kernel) const {
   ModeTable<T> table = empty_table();
   const auto scale = static_cast<T>(0.25 / static_cast<double>(plan_.grid().size()));
   transform_centred<T>(kernel, plan_, team_, [&](Index group, const Pack<T>* line) {
@@ -115,15 +151,15 @@ T Convolution<T>::amplitude(double variance, Index group, Index lane) const {
 }
 
 template <class T>
-ModeTable<T> Convolution<T>::noise_of_kernel(const ModeTable<T>& gains, double variance) const {
-  ModeTable<T> table = empty_table();
+ModeTable<T> Convolution<T>::noise_of_kernel(const Array& kernel, double variance) const {
+  ModeTable<T> table = gains_on_host(kernel);
   const double scale = 2 * variance * plan_.grid().size();
   team_.for_each(plan_.groups(), [&](Index group, int) {
     for (Index i = group * table.width * lanes; i < (group + 1) * table.width * lanes; ++i) {
-      table.values[i] = amplitude(gains.values[i] * scale, group, i % lanes);
+      table.values[i] = amplitude(table.values[i] * scale, group, i % lanes);
     }
   });
-  return table;
+  return placed(std::move(table));
 }
 
 template <class T>
@@ -137,7 +173,7 @@ ModeTable<T> Convolution<T>::noise_like(const Array& image) const {
           amplitude(std::norm(mode) * scale, group, i % lanes);
     }
   });
-  return table;
+  return placed(std::move(table));
 }
 
 template void copy(const Array&, const Grid<float>&, Team&);

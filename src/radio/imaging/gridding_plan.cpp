@@ -194,6 +194,7 @@ GriddingPlan<T>::GriddingPlan(const Reach& reach, const ImageGrid& image,
     grid.w_scale = 1 / (plane_spacing_ * speed_of_light);
     grid.w_turns = -half_range / speed_of_light;
     grid.w_support = kernels.w->support();
+    plane_pairs_ = static_cast<Index>(reach.w / plane_spacing_ + 0.5 * (grid.w_support + 1) + 1e-6);
     stencil_.w = tabulate<T>(*kernels.w, options.accuracy);
     w_transform_ = fit_polynomial(
         [&](double place) { return kernels.w->transform(w_edge_ * std::sqrt(0.5 + 0.5 * place)); },

@@ -44,6 +44,8 @@ class GriddingPlan {
   const Stencil<T>& stencil() const { return stencil_; }
   const GridGeometry& geometry() const { return stencil_.geometry; }
   const std::vector<BandPiece>& pieces() const { return pieces_; }
+  /// The planes from 0 up that the visibilities touch. Each has a mirror image below 0.
+  Index plane_pairs() const { return plane_pairs_; }
   /// For `count` columns from `column` on.
   ScreenGeometry screen(Index column, Index count) const;
   /// Where each of an axis's pixels lies in a transformed line.
@@ -58,6 +60,7 @@ class GriddingPlan {
   std::vector<double> column_corrections_;
   std::vector<double> row_corrections_;
   std::vector<double> w_transform_;
+  Index plane_pairs_ = 1;
   double central_n_ = 1;
   double plane_spacing_ = 0;
   double w_edge_ = 1;

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "core/gpu.hpp"
 #include "radio/imaging/convolution.hpp"
 #include "radio/imaging/kaiser_bessel.hpp"
 #include "skerry/error.hpp"
@@ -77,8 +78,8 @@ GriddedData to_uv_grid(const SubBand& band, const Execution& execution) {
 
 template <class T>
 struct Hessian<T>::State {
-  State(const Extents& size, const Extents& kernel, int threads)
-      : team(threads), convolution(size, kernel, team), image(size) {}
+  State(const Extents& size, const Extents& kernel, const Execution& execution)
+      : team(execution.threads), convolution(size, kernel, team, Gpu::of(execution)), image(size) {}
 
   Team team;
   Convolution<T> convolution;
@@ -89,8 +90,7 @@ struct Hessian<T>::State {
 template <class T>
 Hessian<T>::Hessian(const Array& psf, const Shape& image, const Execution& execution) {
   if (psf.shape().size() != 2) checked_extents(psf.shape(), "the PSF");
-  state_ = std::make_unique<State>(checked_extents(image, "the image"), extents_of(psf),
-                                   execution.threads);
+  state_ = std::make_unique<State>(checked_extents(image, "the image"), extents_of(psf), execution);
   const Shift shift = {state_->team};
   state_->gains = state_->convolution.gains(psf);
 }

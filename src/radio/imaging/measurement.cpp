@@ -1,7 +1,7 @@
 #include "radio/imaging/measurement.hpp"
 
 #include "radio/imaging/banded_measurement.hpp"
-#include "skerry/error.hpp"
+#include "radio/imaging/plane_measurement.hpp"
 
 namespace skerry::radio {
 
@@ -12,7 +12,7 @@ std::unique_ptr<Measurement<T>> Measurement<T>::create(std::span<const Segment> 
                                                        GriddingSpace<T>& space, Team& team,
                                                        Gpu* gpu) {
   GriddingPlan<T> plan(reach, image, options);
-  if (gpu) throw InputError("gridding does not run on a GPU; use --device cpu");
+  if (gpu) return std::make_unique<PlaneMeasurement<T>>(segments, plan, image, *gpu);
   return std::make_unique<BandedMeasurement<T>>(segments, std::move(plan), image, space, team);
 }
 
