@@ -86,44 +86,51 @@ struct PixelStep {
            root_of(variance * (1 - weight)) * normal;
   }
 
-  SKERRY_DEVICE void take_run(Tile<T> tile, int item, Index chain, int index, Down& down) const {
+  /// A `Sampling` run is whole, lies in the image, and has every part.
+  template <bool Sampling>
+  SKERRY_DEVICE void take_run(auto tile, int item, Index chain, int index, Down& down) const {
     const int run = item >> tile.shift;
     const int lane = tile.lane_of(item);
-    const int count = std::min(int{run_length}, geometry.rows - run * run_length);
-    const bool inside = index < order.tiles && run < order.runs;
+    const int count =
+        Sampling ? run_length : std::min(int{run_length}, geometry.rows - run * run_length);
+    const bool inside = Sampling || (index < order.tiles && run < order.runs);
+    const bool noisy = Sampling || seeds;
+    const bool weighted = Sampling || (observed && inside);
+    const bool counted = Sampling || (recent && inside);
     Generator generator{};
-    if (seeds) {
+    if (noisy) {
       const Index runs = ceil_div(geometry.rows, run_length);
       generator =
           constant(seeds + (chain * runs + run) * geometry.columns + (index << tile.shift) + lane);
     }
-    Index entry = Index{index} * run_length * order.items() + item;
-    Recent<T>* const moments = recent && inside ? recent + chain * order.size() : nullptr;
+    const int items = order.items();
+    const Index entry = Index{index} * run_length * items + item;
+    const Observed<T>* const data = weighted ? observed + entry : nullptr;
+    Recent<T>* const moments = counted ? recent + chain * order.size() + entry : nullptr;
+    Complex<T>* const pixels = &tile(run * run_length, lane);
     // The next element's reads are under way while this one is worked on.
-    Observed<T> next_data = observed && inside ? constant(observed + entry) : Observed<T>{};
-    Recent<T> next_moments = moments ? moments[entry] : Recent<T>{};
-#pragma unroll 2
-    for (int i = 0; i < count; ++i, entry += order.items()) {
-      const Observed<T> data = next_data;
+    Observed<T> next_data = weighted ? constant(data) : Observed<T>{};
+    Recent<T> next_moments = counted ? *moments : Recent<T>{};
+#pragma unroll(Sampling ? run_length : 1)
+    for (int i = 0; i < count; ++i) {
+      const auto [weight, datum] = next_data;
       const Recent<T> old = next_moments;
-      if (inside && i + 1 < count) {
-        if (observed) next_data = constant(observed + entry + order.items());
-        if (moments) next_moments = moments[entry + order.items()];
-      }
-      Complex<T>& pixel = tile(run * run_length + i, lane);
+      if (weighted && i + 1 < count) next_data = constant(data + (i + 1) * items);
+      if (counted && i + 1 < count) next_moments = moments[(i + 1) * items];
+      Complex<T>& pixel = pixels[(i + i / 8) << tile.shift];
       const Complex<T> signal = pixel;
-      if (readings && inside) {
+      if (Sampling || (readings && inside)) {
         const RowPatterns<T> row = constant(along_rows + i * order.runs + run);
         for (int k = 0; k < patterns; ++k) down[k] = down[k].plus_scaled(signal, row.values[k]);
       }
-      if (moments) observe(signal, old, moments + entry);
-      const Complex<T> normals = seeds ? generator.template pair<T>() : Complex<T>{};
-      pixel = {update(signal.re, data.weight.re, data.datum.re, normals.re),
-               update(signal.im, data.weight.im, data.datum.im, normals.im)};
+      if (counted) observe(signal, old, moments + i * items);
+      const Complex<T> normals = noisy ? generator.template pair<T>() : Complex<T>{};
+      pixel = {update(signal.re, weight.re, datum.re, normals.re),
+               update(signal.im, weight.im, datum.im, normals.im)};
     }
   }
 
-  SKERRY_DEVICE void read_places(const Block& block, Tile<T> tile, Index chain, int index) const {
+  SKERRY_DEVICE void read_places(const Block& block, auto tile, Index chain, int index) const {
     share_out(block, place_count, [&](int i) {
       const auto [strip, offset] = places[i];
       const int column = static_cast<int>(strip * lanes + offset % lanes);
@@ -134,7 +141,7 @@ struct PixelStep {
     });
   }
 
-  SKERRY_DEVICE void project(const Block& block, Tile<T> tile, Index chain, int index,
+  SKERRY_DEVICE void project(const Block& block, auto tile, Index chain, int index,
                              PerThread<Down>& down) const {
     const int warps = block.threads / warp_size;
     block.each_warp([&](const Warp& warp) {
@@ -155,7 +162,7 @@ struct PixelStep {
     });
   }
 
-  SKERRY_DEVICE void operator()(const Block& block, Tile<T> tile, Index task) const {
+  SKERRY_DEVICE void operator()(const Block& block, auto tile, Index task) const {
     const int chain = tiles(static_cast<int>(task));
     const int index = static_cast<int>(task) - chain * tiles.value;
     Complex<T>* const first = grids + chain * geometry.size() + (index << tile.shift);
@@ -163,10 +170,14 @@ struct PixelStep {
     const bool probed = readings && index < order.tiles;
     if (probed) read_places(block, tile, chain, index);
     const int items = static_cast<int>(ceil_div(geometry.rows, run_length)) << tile.shift;
+    const int whole_runs =
+        probed && recent && seeds ? std::min(order.runs, geometry.rows / run_length) : 0;
     PerThread<Down> down;
     block.each([&](int thread) {
-      for (int item = thread; item < items; item += block.threads)
-        take_run(tile, item, chain, index, down[thread]);
+      for (int item = thread; item < items; item += block.threads) {
+        item < whole_runs << tile.shift ? take_run<true>(tile, item, chain, index, down[thread])
+                                        : take_run<false>(tile, item, chain, index, down[thread]);
+      }
     });
     if (probed) project(block, tile, chain, index, down);
     if (observed) geometry.write_pixels(block, tile, first);

@@ -22,11 +22,11 @@ struct Pixels {
 };
 
 /// The lanes of a tile, as rows of a grid.
-template <class T>
+template <class T, class Tile>
 struct Lines {
   const Geometry<T>& geometry;
   const Block& block;
-  Tile<T> tile;
+  Tile tile;
   int first_pair;
 
   struct Both {
@@ -35,6 +35,8 @@ struct Lines {
   };
 
   SKERRY_DEVICE int length() const { return geometry.along_x.length; }
+  /// From a complex column's first real one to its second.
+  SKERRY_DEVICE int to_second() const { return int{lanes + lanes / 8} << tile.shift; }
   /// A thread keeps to one lane.
   SKERRY_DEVICE RowPair rows_of(int item) const {
     return constant(geometry.pairs + first_pair + tile.lane_of(item));
@@ -60,22 +62,23 @@ struct Lines {
   /// FftKernels::gather, and the transform along x.
   SKERRY_DEVICE void read(const Complex<T>* grid) const {
     const int columns = static_cast<int>(ceil_div(length(), strip_width) * lanes);
-    pipe<4>(
-        block, columns << tile.shift,
-        [&](int item) {
-          const RowPair rows = rows_of(item);
-          const int column = item >> tile.shift;
-          if (rows.position < 0 || column >= geometry.columns) return Both{};
-          return Both{grid[Index{rows.position} * geometry.columns + column],
-                      grid[Index{rows.mirror} * geometry.columns + column]};
-        },
-        [&](int item, Both z) {
-          const int x = Geometry<T>::real_column(item >> tile.shift);
-          const int lane = tile.lane_of(item);
-          if (x < length()) tile(x, lane) = {z.plus.re + z.minus.re, z.plus.im - z.minus.im};
-          if (x + lanes < length())
-            tile(x + lanes, lane) = {z.plus.im + z.minus.im, z.minus.re - z.plus.re};
-        });
+    block.each([&](int thread) {
+      const RowPair rows = rows_of(thread);
+      const int lane = tile.lane_of(thread);
+      const int stored = rows.position < 0 ? 0 : geometry.columns;
+      const Complex<T>* plus = grid + Index{rows.position} * geometry.columns;
+      const Complex<T>* minus = grid + Index{rows.mirror} * geometry.columns;
+      walk<4>(
+          block, thread, tile, columns,
+          [&](int column) {
+            return column < stored ? Both{plus[column], minus[column]} : Both{};
+          },
+          [&](int column, const Complex<T>&, Both z) {
+            Complex<T>* a = &tile(Geometry<T>::real_column(column), lane);
+            a[0] = {z.plus.re + z.minus.re, z.plus.im - z.minus.im};
+            a[to_second()] = {z.plus.im + z.minus.im, z.minus.re - z.plus.re};
+          });
+    });
     rotate(1);
     transform<false>(block, tile, length(), geometry.along_x);
   }
@@ -90,49 +93,57 @@ struct Lines {
       const T distinct = rows.position != rows.mirror;
       Complex<T>* plus = grid + Index{rows.position} * geometry.columns;
       Complex<T>* minus = grid + Index{rows.mirror} * geometry.columns;
-      for (int column = thread >> tile.shift; column < geometry.columns;
-           column += block.threads >> tile.shift) {
-        const int x = Geometry<T>::real_column(column);
-        const Complex<T> a = x < length() ? tile(x, lane) : Complex<T>{};
-        const Complex<T> b = x + lanes < length() ? tile(x + lanes, lane) : Complex<T>{};
-        plus[column] = {a.re - distinct * b.im, b.re + distinct * a.im};
-        minus[column] = {a.re + distinct * b.im, b.re - distinct * a.im};
-      }
+      walk<4>(
+          block, thread, tile, geometry.columns,
+          [&](int column) {
+            const int x = Geometry<T>::real_column(column);
+            const Complex<T>* a = &tile(x, lane);
+            return Both{x < length() ? a[0] : Complex<T>{},
+                        x + int{lanes} < length() ? a[to_second()] : Complex<T>{}};
+          },
+          [&](int column, const Complex<T>&, Both halves) {
+            const auto [a, b] = halves;
+            plus[column] = {a.re - distinct * b.im, b.re + distinct * a.im};
+            minus[column] = {a.re + distinct * b.im, b.re - distinct * a.im};
+          });
     });
   }
 
-  /// One run of one lane. Returns the sum of gain |mode|² over k and -k.
+  /// One run of one lane. Returns the sum of gain |mode|² over k and -k. A `Sampling` run is
+  /// whole, has a gain and noise but no blur, and needs no sum.
+  template <bool Sampling>
   SKERRY_DEVICE T update_run(int item, const ModeStep<T>& step, Index chain) const {
     const int runs = static_cast<int>(ceil_div(length(), run_length));
     const int run = item >> tile.shift;
     const int lane = tile.lane_of(item);
     const int pair = first_pair + lane;
-    const int count = std::min(int{run_length}, length() - run * run_length);
+    const int count = Sampling ? run_length : length() - run * run_length;
+    const bool scaled = Sampling || step.gain;
+    const bool noisy = Sampling || step.noise;
     Generator generator{};
-    if (step.noise)
-      generator = constant(step.seeds + (chain * runs + run) * geometry.lane_count + pair);
+    if (noisy) generator = constant(step.seeds + (chain * runs + run) * geometry.lane_count + pair);
     T energy = 0;
-    constexpr int ahead = 8;
-#pragma unroll 1
-    for (int first = 0; first < count; first += ahead) {
-      const Index entry = (Index{pair} * run_length + first) * runs + run;
-      Complex<T>* modes = &tile(run * run_length + first, lane);
-      T gains[ahead];
-      T widths[ahead];
+    using Factors = std::array<T, 16 / sizeof(T)>;
+    constexpr int width = std::tuple_size_v<Factors>;
+    const Index first = (Index{pair} * runs + run) * run_length;
+    const auto read = [&](const T* table, int i) {
+      return constant(reinterpret_cast<const Factors*>(table + first + i));
+    };
+    Complex<T>* const modes = &tile(run * run_length, lane);
 #pragma unroll
-      for (int i = 0; i < ahead; ++i) {
-        gains[i] = step.gain ? constant(step.gain + entry + i * runs) : 0;
-        widths[i] = step.noise ? constant(step.noise + entry + i * runs) : 0;
-      }
+    for (int i = 0; i < run_length; i += width) {
+      const Factors gains = scaled ? read(step.gain, i) : Factors{};
+      const Factors widths = noisy ? read(step.noise, i) : Factors{};
+      const Factors blurs = !Sampling && step.blur ? read(step.blur, i) : Factors{};
 #pragma unroll
-      for (int i = 0; i < ahead; ++i) {
-        if (first + i >= count) break;
-        const Complex<T> before = step.gain ? modes[i << tile.shift] : Complex<T>{};
-        Complex<T> mode = before.scaled(gains[i]);
-        energy += before.re * mode.re + before.im * mode.im;
-        if (step.noise) mode = mode.plus_scaled(generator.template pair<T>(), widths[i]);
-        if (step.blur) mode = mode.scaled(constant(step.blur + entry + i * runs));
-        modes[i << tile.shift] = mode;
+      for (int k = 0; k < width; ++k) {
+        if (i + k >= count) break;
+        Complex<T>& place = modes[(i + k + (i + k) / 8) << tile.shift];
+        const Complex<T> before = scaled ? place : Complex<T>{};
+        Complex<T> mode = before.scaled(gains[k]);
+        if (!Sampling) energy += before.re * mode.re + before.im * mode.im;
+        if (noisy) mode = mode.plus_scaled(generator.template pair<T>(), widths[k]);
+        place = !Sampling && step.blur ? mode.scaled(blurs[k]) : mode;
       }
     }
     const RowPair rows = rows_of(item);
@@ -165,8 +176,9 @@ Passes<T>::Passes(const FourierPlan<T>& plan, Index strips)
   const Index rows = layout.rows();
   // Four columns fill a sector of memory. Rows are contiguous, so lines keep two blocks resident.
   down_ = Tiling::of<T>(rows, std::max(along_z_.scratch_for(rows), along_y_.scratch_for(rows)),
-                        shared_limit());
-  across_ = Tiling::of<T>(layout.x, along_x_.scratch_for(layout.x), 75 << 10);
+                        layout.z == 1 && along_y_.is_plain(), shared_limit());
+  across_ = Tiling::of<T>(round_up(layout.x, strip_width), along_x_.scratch_for(layout.x),
+                          along_x_.is_plain(), 75 << 10);
   const std::vector<RowPair> pairs = pairs_of(plan);
   pairs_ = Buffer<RowPair>(pairs, gpu());
   const auto used = std::ranges::count_if(pairs, [](RowPair pair) { return pair.position >= 0; });
@@ -186,17 +198,19 @@ void Passes<T>::load(const T* array, const RowSpan* rows, Complex<T>* grid) cons
   const Geometry<T> geometry = geometry_;
   const Pixels<const T> pixels = {array, rows, geometry.rows};
   for_tiles<T>(down_, geometry.columns >> down_.shift,
-               [=] SKERRY_KERNEL(const Block& block, Tile<T> tile, Index index) {
+               [=] SKERRY_KERNEL(const Block& block, auto tile, Index index) {
                  const int first = static_cast<int>(index) << tile.shift;
-                 pipe<8>(
-                     block, geometry.rows << tile.shift,
-                     [&](int item) {
-                       const auto [at, left] = pixels.find(
-                           item >> tile.shift, geometry.real_column(first) + tile.lane_of(item));
-                       return Complex<T>{left > 0 ? pixels.array[at] : 0,
-                                         left > lanes ? pixels.array[at + lanes] : 0};
-                     },
-                     [&](int item, Complex<T> value) { tile[item] = value; });
+                 block.each([&](int thread) {
+                   const int column = geometry.real_column(first) + tile.lane_of(thread);
+                   walk<8>(
+                       block, thread, tile, geometry.rows,
+                       [&](int row) {
+                         const auto [at, left] = pixels.find(row, column);
+                         return Complex<T>{left > 0 ? pixels.array[at] : 0,
+                                           left > lanes ? pixels.array[at + lanes] : 0};
+                       },
+                       [](int, Complex<T>& element, Complex<T> value) { element = value; });
+                 });
                  geometry.write_pixels(block, tile, grid + first);
                });
 }
@@ -206,49 +220,49 @@ void Passes<T>::store(const Complex<T>* grid, T* array, const RowSpan* rows) con
   const Geometry<T> geometry = geometry_;
   const Pixels<T> pixels = {array, rows, geometry.rows};
   for_tiles<T>(down_, geometry.columns >> down_.shift,
-               [=] SKERRY_KERNEL(const Block& block, Tile<T> tile, Index index) {
+               [=] SKERRY_KERNEL(const Block& block, auto tile, Index index) {
                  const int first = static_cast<int>(index) << tile.shift;
                  geometry.read_pixels(block, tile, grid + first);
-                 pipe<4>(
-                     block, geometry.rows << tile.shift,
-                     [&](int item) {
-                       return pixels.find(item >> tile.shift,
-                                          geometry.real_column(first) + tile.lane_of(item));
-                     },
-                     [&](int item, RowSpan place) {
-                       if (place.count > 0) pixels.array[place.offset] = tile[item].re;
-                       if (place.count > lanes) pixels.array[place.offset + lanes] = tile[item].im;
-                     });
+                 block.each([&](int thread) {
+                   const int column = geometry.real_column(first) + tile.lane_of(thread);
+                   walk<4>(
+                       block, thread, tile, geometry.rows,
+                       [&](int row) { return pixels.find(row, column); },
+                       [&](int, const Complex<T>& element, RowSpan place) {
+                         if (place.count > 0) pixels.array[place.offset] = element.re;
+                         if (place.count > lanes) pixels.array[place.offset + lanes] = element.im;
+                       });
+                 });
                });
 }
 
 template <class T>
 void Passes<T>::to_lines(const Complex<T>* grid, Pack<T>* lines) const {
   const Geometry<T> geometry = geometry_;
-  for_tiles<T>(
-      across_, geometry.lane_count >> across_.shift,
-      [=] SKERRY_KERNEL(const Block& block, Tile<T> tile, Index index) {
-        const Lines<T> own = {geometry, block, tile, static_cast<int>(index) << tile.shift};
-        own.read(grid);
-        own.for_elements([&](Index pack, Index lane, Complex<T> value) {
-          lines[pack].re[lane] = value.re;
-          lines[pack].im[lane] = value.im;
-        });
-      });
+  for_tiles<T>(across_, geometry.lane_count >> across_.shift,
+               [=] SKERRY_KERNEL(const Block& block, auto tile, Index index) {
+                 const Lines<T, decltype(tile)> own = {geometry, block, tile,
+                                                       static_cast<int>(index) << tile.shift};
+                 own.read(grid);
+                 own.for_elements([&](Index pack, Index lane, Complex<T> value) {
+                   lines[pack].re[lane] = value.re;
+                   lines[pack].im[lane] = value.im;
+                 });
+               });
 }
 
 template <class T>
 void Passes<T>::from_lines(const Pack<T>* lines, Complex<T>* grid) const {
   const Geometry<T> geometry = geometry_;
-  for_tiles<T>(
-      across_, ceil_div(geometry.pair_count, 1 << across_.shift),
-      [=] SKERRY_KERNEL(const Block& block, Tile<T> tile, Index index) {
-        const Lines<T> own = {geometry, block, tile, static_cast<int>(index) << tile.shift};
-        own.for_elements([&](Index pack, Index lane, Complex<T>& value) {
-          value = {constant(&lines[pack].re[lane]), constant(&lines[pack].im[lane])};
-        });
-        own.write(grid);
-      });
+  for_tiles<T>(across_, ceil_div(geometry.pair_count, 1 << across_.shift),
+               [=] SKERRY_KERNEL(const Block& block, auto tile, Index index) {
+                 const Lines<T, decltype(tile)> own = {geometry, block, tile,
+                                                       static_cast<int>(index) << tile.shift};
+                 own.for_elements([&](Index pack, Index lane, Complex<T>& value) {
+                   value = {constant(&lines[pack].re[lane]), constant(&lines[pack].im[lane])};
+                 });
+                 own.write(grid);
+               });
 }
 
 template <class T>
@@ -257,16 +271,23 @@ void Passes<T>::update_modes(const Complex<T>* in, Complex<T>* out, Index count,
   const Geometry<T> geometry = geometry_;
   const Divisor tiles(ceil_div(geometry.pair_count, 1 << across_.shift));
   const int runs = static_cast<int>(ceil_div(geometry.along_x.length, run_length));
+  const bool sampling = step.gain && step.noise && !step.blur && !energies;
+  const int sampling_runs = sampling ? geometry.along_x.length / run_length : 0;
   for_tiles<T>(across_, count * tiles.value,
-               [=] SKERRY_KERNEL(const Block& block, Tile<T> tile, Index index) {
+               [=] SKERRY_KERNEL(const Block& block, auto tile, Index index) {
                  const int chain = tiles(static_cast<int>(index));
                  const int first = (static_cast<int>(index) - chain * tiles.value) << tile.shift;
-                 const Lines<T> own = {geometry, block, tile, first};
+                 const Lines<T, decltype(tile)> own = {geometry, block, tile, first};
                  if (step.gain) own.read(in + chain * geometry.size());
                  PerThread<T> energy;
                  block.each([&](int thread) {
-                   for (int item = thread; item < runs << tile.shift; item += block.threads)
-                     energy[thread] += own.update_run(item, step, chain);
+                   for (int item = thread; item < runs << tile.shift; item += block.threads) {
+                     if (item < sampling_runs << tile.shift) {
+                       own.template update_run<true>(item, step, chain);
+                     } else {
+                       energy[thread] += own.template update_run<false>(item, step, chain);
+                     }
+                   }
                  });
                  if (energies) {
                    const double total = block.sum([&](int thread) { return energy[thread]; });
@@ -290,7 +311,7 @@ Buffer<T> arranged(const ModeTable<T>& table) {
   T* const to = result.data();
   for_each(result.size(), [=] SKERRY_KERNEL(Index i) {
     const Index pair = i / (run_length * runs);
-    const Index n = i % runs * run_length + i / runs % run_length;
+    const Index n = i % (run_length * runs);
     if (n < length) to[i] = from[(pair / lanes * width + columns[n]) * lanes + pair % lanes];
   });
   return result;

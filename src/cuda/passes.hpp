@@ -31,26 +31,23 @@ struct Geometry {
   const Pack<T>* twiddles;
 
   constexpr Index size() const { return Index{rows} * columns; }
-  static constexpr int real_column(int column) { return column + column / lanes * lanes; }
+  static constexpr int real_column(int column) { return column + (column & -int{lanes}); }
 
   /// Takes a tile's columns, from the one at `first` on, back to pixels.
-  SKERRY_DEVICE void read_pixels(const Block& block, Tile<T> tile, const Complex<T>* first) const {
-    pipe<8>(
-        block, rows << tile.shift,
-        [&](int item) { return first[Index{item >> tile.shift} * columns + tile.lane_of(item)]; },
-        [&](int item, Complex<T> value) { tile[item] = value; });
-    transform<true>(block, tile, rows, along_z);
+  template <bool Plain>
+  SKERRY_DEVICE void read_pixels(const Block& block, Tile<T, Plain> tile,
+                                 const Complex<T>* first) const {
+    read_tile(block, tile, rows, columns, [&](int lane) { return first + lane; });
+    if constexpr (!Plain) transform<true>(block, tile, rows, along_z);
     transform<true>(block, tile, rows, along_y);
   }
 
-  SKERRY_DEVICE void write_pixels(const Block& block, Tile<T> tile, Complex<T>* first) const {
+  template <bool Plain>
+  SKERRY_DEVICE void write_pixels(const Block& block, Tile<T, Plain> tile,
+                                  Complex<T>* first) const {
     transform<false>(block, tile, rows, along_y);
-    transform<false>(block, tile, rows, along_z);
-    pipe<4>(
-        block, rows << tile.shift, [&](int item) { return tile[item]; },
-        [&](int item, Complex<T> value) {
-          first[Index{item >> tile.shift} * columns + tile.lane_of(item)] = value;
-        });
+    if constexpr (!Plain) transform<false>(block, tile, rows, along_z);
+    write_tile(block, tile, rows, columns, [&](int lane) { return first + lane; });
   }
 };
 
@@ -94,7 +91,7 @@ class Passes {
   Geometry<T> geometry_;
 };
 
-/// A table by row pair, by position within a run, and by run, so that a warp reads it in order.
+/// A table by row pair and by position, in whole runs.
 template <class T>
 Buffer<T> arranged(const ModeTable<T>& table);
 
