@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import skerry
-from harness import BUILD, PROGRAM, Result, best_times, duration, peak_bytes, run_json
+from harness import BUILD, PROGRAM, Result, best_times, duration, on_ranks, peak_bytes, run_json
 
 TOLERANCE = 1e-4
 KNEES = {"low": 0.05, "high": 0.5}
@@ -162,6 +162,30 @@ def threads() -> Iterator[Result]:
         yield Result(f"field two threads, {name}", "one thread", one / two, target, detail)
 
 
+def ranks() -> Iterator[Result]:
+    jobs = {
+        "messenger 128": ((128, 128), "--method messenger --burn-in 0 --chains 8 --samples 500000"),
+        "draws 128": ((128, 128), "--samples 50000"),
+        "draws 1024": ((1024, 1024), "--samples 500"),
+    }
+    for name, (shape, options) in jobs.items():
+        problem = Problem(shape)
+        with tempfile.TemporaryDirectory() as folder:
+            np.save(f"{folder}/data.npy", problem.data)
+            np.save(f"{folder}/noise.npy", problem.noise)
+            np.savetxt(f"{folder}/power.txt", problem.spectrum)
+            words = (
+                f"field sample {folder}/data.npy --noise-var {folder}/noise.npy --spectrum "
+                f"{folder}/power.txt --boundary periodic {options} --threads 1 --quiet --json "
+                f"-o {folder}/out"
+            ).split()
+            one, two = best_times(
+                partial(run_json, PROGRAM, *words), partial(run_json, *on_ranks(2), *words), rounds=2
+            )
+        detail = f"{duration(two)} against {duration(one)}"
+        yield Result(f"field two ranks, {name}", "one process", one / two, 1.8, detail)
+
+
 def cost_per_pixel(run: Callable[[int], object], size: int, work: float) -> float:
     """Seconds a pixel for one more step or draw, from runs of two lengths."""
     count = max(2, round(work / size))
@@ -230,6 +254,7 @@ BENCHMARKS = [
     nifty,
     effective_samples,
     threads,
+    ranks,
     sizes,
     open_boundary,
     memory,

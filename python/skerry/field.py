@@ -48,7 +48,7 @@ class Options(TypedDict, total=False):
         precision: The arithmetic: "auto", "float32" or "float64".
         seed: The seed of the random numbers. The default is 0.
         threads: The default is the cores allowed.
-        device: "cpu".
+        device: "cpu", or "cuda" for filters, samples and lensing maps.
         output: Where to write the results as well, as the program's ``-o``.
         format: "fits" or "npy", for a folder of results.
         plot: A PNG file to draw the result in.

@@ -356,6 +356,8 @@ Posterior messenger_sample(Problem& problem, const SampleOptions& options,
     savings = {true, narrow,
                !fits_budget(least + (narrow ? moments / 2 : moments), options.memory_limit, 0.8)};
   }
+  // The ranks exchange their moments, so they must agree on their form.
+  savings.narrow_moments = Ranks::of(execution).any(savings.narrow_moments);
   return MessengerSampler<T>(problem, options, savings, execution, team).sample();
 }
 

@@ -155,7 +155,7 @@ def test_an_offset_needs_a_mean():
         ({"boundary": "mirror"}, "open, periodic"),
         ({"threads": -1}, "--threads"),
         ({"seed": -1}, "seed cannot be -1"),
-        ({"device": "cuda"}, "no CUDA back end"),
+        ({"device": "gpu"}, "cpu, cuda"),
     ],
 )
 def test_bad_input_is_named(changes, message):
