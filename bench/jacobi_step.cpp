@@ -39,18 +39,18 @@ void run(Index size, Storage storage, int threads) {
     x[i] = std::sin(1.3 * i);
   }
   // A Toeplitz matrix, so that any row can be checked without a second copy.
-  PackedMatrix matrix(size, storage, true);
+  PackedMatrix matrix(size, storage, true, Ranks::of({}));
   Team all(0);
   all.for_each(size,
                [&](Index i, int) { matrix.set_row(i, std::span(band).subspan(size - i, i)); });
   const std::span<const std::byte> bytes = matrix.bytes();
   constexpr Index parts = 32;
   std::atomic<std::uint64_t> sum = 0;
-  Vector y;
+  Vector y(size);
   double step = HUGE_VAL;
   double read = HUGE_VAL;
   for (int round = 0; round < 5; ++round) {
-    step = std::min(step, seconds_of([&] { matrix.multiply(x, y, team); }));
+    step = std::min(step, seconds_of([&] { matrix.multiply(x.data(), y.data(), team); }));
     read = std::min(read, seconds_of([&] {
                       const std::size_t share = bytes.size() / parts / 64 * 64;
                       team.for_each(parts, [&](Index part, int) {

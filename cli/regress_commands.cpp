@@ -164,11 +164,12 @@ void add_regress_commands(CLI::App& app, Invocation& invocation) {
         ->required()
         ->check([](const std::string& text) { return text.empty() ? "the path is empty" : ""; });
     command.add_option("--plot", request->plot, "Draw the result")->type_name("FILE.png");
-    command.add_option("--device", request->device, "Where to compute")
+    command.add_option("--device", request->device, "cpu or cuda")
         ->type_name("NAME")
         ->capture_default_str();
     add_common_options(command, invocation, request->options.seed);
     return *command.callback([&invocation, request, job, describe] {
+      invocation.divides = job != jobs::regress_predict;
       invocation.job = [=](const Execution& execution) { return job(*request, execution); };
       invocation.describe = [=](const Json& summary) {
         return fmt::format("{}.\nWrote {}", describe(summary), request->output.string());

@@ -42,6 +42,9 @@ struct Streamed {
   std::function<void(Index first, Index count, std::span<std::byte> block)> read;
   /// The bytes that the blocks and the solver's large arrays may take.
   double memory_limit = 1 << 30;
+  /// Rows stay in memory once they are read, and the limit is not used. Fits are then those of a
+  /// Dense matrix, but a rank reads only the rows that it needs.
+  bool keeps_rows = false;
 };
 
 using Data = std::variant<Dense, Sparse, Streamed>;

@@ -82,6 +82,7 @@ class _Penalised(_Linear):
     tolerance: float | None = None
     max_iterations: int | None = None
     solver: str | None = None
+    device: str | None = None
 
 
 @dataclass(repr=False, eq=False)

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <fstream>
 
+#include "core/gpu.hpp"
 #include "core/random.hpp"
 #include "io/formats.hpp"
 #include "jobs/regress_outputs.hpp"
@@ -19,10 +20,10 @@ constexpr std::array<std::string_view, 2> solver_names = {"auto", "jacobi"};
 constexpr std::array<std::string_view, 5> storage_names = {"f8", "bf16", "f16", "f32", "f64"};
 
 Json begin_summary(std::string_view command, const RegressRequest& request) {
-  if (request.device != "cpu") throw InputError("regression runs only with --device cpu");
   if (!request.plot.empty() && request.plot.lexically_normal() == request.output.lexically_normal())
     throw InputError("--plot and --output must be different paths");
   Json options = Json::object();
+  if (request.device != "cpu") options["device"] = request.device;
   if (request.header) options["header"] = *request.header;
   if (const auto* path = std::get_if<Path>(&request.data)) options["data"] = path->string();
   for (const auto& [name, source] : {std::pair{"target", &request.target},
@@ -94,13 +95,21 @@ std::vector<Path> outdated_tables(const Path& folder, const Json& written,
   return outdated;
 }
 
+/// A missing GPU is reported before the data is read.
+Execution opened(const RegressRequest& request, const Execution& given) {
+  Execution execution = on_device(request.device, given);
+  Gpu::of(execution);
+  return execution;
+}
+
 Report fit_model(const RegressRequest& request, bool validate, const Execution& execution) {
+  const Ranks& ranks = Ranks::of(execution);
   Report report = {begin_summary(validate ? "regress cv" : "regress fit", request)};
   regress::Options options = request.options;
   options.model = choose<regress::Model>("--model", request.model, model_names);
   options.solver = choose<regress::Solver>("--solver", request.solver, solver_names);
   record_options(request, report.summary["options"]);
-  RegressInputs inputs(request);
+  RegressInputs inputs(request, ranks);
   const std::vector<double> target = inputs.take_target(request.target);
   options.weights = inputs.take_rows(request.weights, "--weights");
   options.fold_ids = inputs.take_rows(request.fold_ids, "--fold-ids", true);
@@ -111,13 +120,13 @@ Report fit_model(const RegressRequest& request, bool validate, const Execution& 
   options.column_names = inputs.schema.feature_names();
 
   std::optional<io::Staging> folder;
-  if (!request.output.empty())
+  if (!request.output.empty() && ranks.leads())
     folder.emplace(request.output, io::Staging::Kind::folder, inputs.files);
   if (!request.plot.empty() &&
       (options.model == regress::Model::ols || options.lambdas.size() == 1)) {
     throw InputError("--plot draws a path, which needs more than one lambda");
   }
-  PendingPlot plot(request.plot, inputs.files);
+  PendingPlot plot(ranks.leads() ? request.plot : Path(), inputs.files);
   const regress::Fit fit =
       (validate ? regress::cross_validate : regress::fit)(inputs.data, target, options, execution);
   const Shape shape = regress::shape_of(inputs.data);
@@ -207,14 +216,15 @@ class PendingColumn {
 }  // namespace
 
 Report regress_fit(const RegressRequest& request, const Execution& execution) {
-  return fit_model(request, false, execution);
+  return fit_model(request, false, opened(request, execution));
 }
 
 Report regress_cv(const RegressRequest& request, const Execution& execution) {
-  return fit_model(request, true, execution);
+  return fit_model(request, true, opened(request, execution));
 }
 
 Report regress_predict(const RegressRequest& request, const Execution& execution) {
+  require_cpu(on_device(request.device, execution), "prediction");
   Json summary = begin_summary("regress predict", request);
   Path path = request.model_file;
   if (std::filesystem::is_directory(path)) path /= "model.json";
@@ -222,7 +232,7 @@ Report regress_predict(const RegressRequest& request, const Execution& execution
       path.empty() ? StoredModel::parse(request.model_text, "the model", request.choice)
                    : StoredModel::parse(io::File(path, io::File::Mode::read).read_rest(),
                                         path.string(), request.choice);
-  RegressInputs inputs(request, &model.schema);
+  RegressInputs inputs(request, Ranks::of(execution), &model.schema);
   inputs.encode_as(model.schema, std::ssize(model.coefficients));
   if (!path.empty()) inputs.files.push_back(path);
   PendingColumn output(request, inputs.files);
@@ -235,7 +245,9 @@ Report regress_predict(const RegressRequest& request, const Execution& execution
   return {summary, {{"predictions", predictions}}};
 }
 
-Report regress_solve(const RegressRequest& request, const Execution& execution) {
+Report regress_solve(const RegressRequest& request, const Execution& given) {
+  const Execution execution = opened(request, given);
+  const Ranks& ranks = Ranks::of(execution);
   Json summary = begin_summary("regress solve", request);
   const regress::SolveOptions options = {
       choose<regress::Storage>("--storage", request.storage, storage_names), request.options.omega,
@@ -244,10 +256,11 @@ Report regress_solve(const RegressRequest& request, const Execution& execution) 
                              {"tolerance", options.tolerance},
                              {"max_iterations", options.max_iterations}});
   if (options.omega) summary["options"]["omega"] = *options.omega;
-  RegressInputs inputs(request);
+  RegressInputs inputs(request, ranks);
   const std::vector<double> right_side = inputs.numbers(request.target, "the right side");
   inputs.encode(false);
-  PendingColumn output(request, inputs.files);
+  std::optional<PendingColumn> output;
+  if (ranks.leads()) output.emplace(request, inputs.files);
   const regress::Solution solution = regress::solve(inputs.data, right_side, options, execution);
   summary.update({{"rows", solution.x.size()},
                   {"residual", solution.residual},
@@ -256,7 +269,7 @@ Report regress_solve(const RegressRequest& request, const Execution& execution) 
                   {"storage", storage_names[static_cast<int>(solution.storage)]},
                   {"omega", solution.omega},
                   {"symmetric", solution.symmetric}});
-  output.publish("x", solution.x, summary);
+  if (output) output->publish("x", solution.x, summary);
   return {summary, {{"x", solution.x}}};
 }
 

@@ -46,7 +46,7 @@ Report regress_cv(const RegressRequest& request, const Execution& execution);
 /// Returns "predictions".
 Report regress_predict(const RegressRequest& request, const Execution& execution);
 /// Solves data · x = target. Returns "x".
-Report regress_solve(const RegressRequest& request, const Execution& execution);
+Report regress_solve(const RegressRequest& request, const Execution& given);
 
 /// Plants a sparse model, and compares the columns that the lasso and adaptive models choose.
 Report regress_demo(const Path& folder, std::uint64_t seed, const Execution& execution);

@@ -26,11 +26,14 @@ std::optional<double> truth_of(std::string_view text) {
   return std::nullopt;
 }
 
-/// Streams the file if it would take more than half of the limit.
-regress::Data read_matrix(const Path& path, const std::optional<std::string>& memory_limit) {
+/// Streams the file if it would take more than half of the limit. With several ranks, it is read
+/// only as its rows are needed.
+regress::Data read_matrix(const Path& path, const std::optional<std::string>& memory_limit,
+                          const Ranks& ranks) {
   const double memory =
       static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  const double limit = memory_limit ? parse_bytes(*memory_limit) : 0.8 * memory;
+  const double limit =
+      memory_limit ? parse_bytes(*memory_limit) : 0.8 * memory / ranks.local_size();
   const auto file = std::make_shared<io::File>(path, io::File::Mode::read);
   const io::NpyLayout layout = io::read_npy_layout(*file);
   const bool large = static_cast<double>(file->size()) > limit / 2;
@@ -49,7 +52,7 @@ regress::Data read_matrix(const Path& path, const std::optional<std::string>& me
   if (file->size() < layout.offset + element_count(layout.shape) * item) {
     throw InputError(fmt::format("{} is cut off (truncated)", path.string()));
   }
-  if (!large) {
+  if (!large && ranks.size() == 1) {
     const Array values(layout.fortran_order ? Shape{columns, rows} : layout.shape, dtype);
     file->read(layout.offset, values.bytes());
     return regress::Dense{values, layout.fortran_order};
@@ -61,7 +64,7 @@ regress::Data read_matrix(const Path& path, const std::optional<std::string>& me
                  block.subspan(j * count * item, count * item));
     }
   };
-  return regress::Streamed{rows, columns, dtype, layout.fortran_order, read, limit};
+  return regress::Streamed{rows, columns, dtype, layout.fortran_order, read, limit, !large};
 }
 
 [[noreturn]] void reject_cell(const io::Table& table, const io::TableColumn& column, Index row,
@@ -202,10 +205,10 @@ Schema Schema::from_json(const Json& json) {
   return schema;
 }
 
-RegressInputs::RegressInputs(const RegressRequest& request, const Schema* known)
+RegressInputs::RegressInputs(const RegressRequest& request, const Ranks& ranks, const Schema* known)
     : request_(request) {
   if (const auto* path = std::get_if<Path>(&request.data)) {
-    read(*path, known);
+    read(*path, ranks, known);
   } else if (const auto* table = std::get_if<io::Table>(&request.data)) {
     table_ = *table;
   } else {
@@ -216,11 +219,11 @@ RegressInputs::RegressInputs(const RegressRequest& request, const Schema* known)
   }
 }
 
-void RegressInputs::read(const Path& path, const Schema* known) {
+void RegressInputs::read(const Path& path, const Ranks& ranks, const Schema* known) {
   files.push_back(path);
   const std::string extension = io::extension_of(path);
   if (extension == ".npy") {
-    data = read_matrix(path, request_.memory_limit);
+    data = read_matrix(path, request_.memory_limit, ranks);
   } else if (extension == ".libsvm" || extension == ".svm" || extension == ".svmlight") {
     libsvm_ = std::make_shared<io::LibsvmData>(io::read_libsvm(path));
     const auto [least, most] = std::ranges::minmax(libsvm_->indices);

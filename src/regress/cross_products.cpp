@@ -42,6 +42,14 @@ void add_square(const double* packed, Index count, Index panels, double* sums, I
   }
 }
 
+/// The rows of a block that starts at row `first`.
+std::vector<Shape> rows_by_group(std::span<const int> groups, int count, Index first, Range range) {
+  std::vector<Shape> rows(count);
+  for (Index i = range.begin; i < range.end; ++i)
+    rows[groups.empty() ? 0 : groups[first + i]].push_back(i);
+  return rows;
+}
+
 }  // namespace
 
 double CrossProducts::bytes(Index columns, int count) {
@@ -60,7 +68,22 @@ CrossProducts::CrossProducts(const Sample& sample, std::span<const int> groups, 
   shift_ = sample.x.read_row(heaviest);
   shift_.push_back(sample.y[heaviest]);
 
-  const bool shared = bytes(columns_, count) * team.size() < sample.x.gram_bytes;
+  if (Gpu* gpu = Gpu::of(execution)) {
+    add_on_gpu(sample, groups, *gpu, execution);
+  } else {
+    add_on_cpu(sample, groups, team, execution);
+  }
+  Ranks::of(execution).sum(std::span(sums_.data(), sums_.size()));
+  for (int group = 0; group < count; ++group) {
+    for (Index j = 0; j <= columns_; ++j) {
+      if (!std::isfinite(row(group, j)[j])) sample.x.reject_numbers(sample.names);
+    }
+  }
+}
+
+void CrossProducts::add_on_cpu(const Sample& sample, std::span<const int> groups, Team& team,
+                               const Execution& execution) {
+  const bool shared = bytes(columns_, count_) * team.size() < sample.x.gram_bytes;
   Team alone(1);
   Team& crew = shared ? team : alone;
   constexpr Index step = (depth + 1) * batch;
@@ -83,17 +106,14 @@ CrossProducts::CrossProducts(const Sample& sample, std::span<const int> groups, 
     add_square(to, std::ssize(rows), panels,
                &(worker > 0 ? own_sums[worker] : sums_)[group * side_ * side_], side_);
   };
-  sample.x.each_block([&](const Block& block, Index first) {
+  sample.x.each_own_block(Ranks::of(execution), [&](const Block& block, Index first) {
     const auto add_block = [&](const auto& x) {
-      const Index height = 4 * depth * count;
+      const Index height = 4 * depth * count_;
       crew.for_each(ceil_div(x.rows, height), [&](Index index, int worker) {
         const Index end = std::min(x.rows, (index + 1) * height);
         if (worker == 0) execution.progress("Gram matrix", 1.0 * (first + end) / sample.x.rows);
-        std::vector<Shape> rows(count);
-        for (Index i = index * height; i < end; ++i) {
-          rows[groups.empty() ? 0 : groups[first + i]].push_back(i);
-        }
-        for (int group = 0; group < count; ++group) {
+        const auto rows = rows_by_group(groups, count_, first, {index * height, end});
+        for (int group = 0; group < count_; ++group) {
           for (std::span<const Index> rest = rows[group]; !rest.empty();) {
             const Index size = ceil_div(std::ssize(rest), ceil_div(std::ssize(rest), depth));
             add_rows(x, first, rest.first(size), group, worker);
@@ -107,10 +127,48 @@ CrossProducts::CrossProducts(const Sample& sample, std::span<const int> groups, 
   for (const Buffer<double>& part : own_sums) {
     ProductKernels<double>::get().axpy(1, part.data(), sums_.data(), part.size());
   }
-  for (int group = 0; group < count; ++group) {
-    for (Index j = 0; j <= columns_; ++j) {
-      if (!std::isfinite(row(group, j)[j])) sample.x.reject_numbers(sample.names);
+}
+
+void CrossProducts::add_on_gpu(const Sample& sample, std::span<const int> groups, Gpu& gpu,
+                               const Execution& execution) {
+  const auto& kernels = gpu.kernels<GramKernels>();
+  const Index size = kernels.parts_size(columns_ + 2, count_);
+  gpu.require_memory(8.0 * static_cast<double>(size + side_ * side_), "the Gram matrix");
+  const Buffer<double> parts(size, &gpu);
+  const Buffer<double> triangle(side_ * side_, &gpu);
+  const Buffer<double> shift(shift_, &gpu);
+  const GramSums sums = {columns_ + 2, count_, parts.data()};
+  // The rows pass through in pieces, so the data need not fit on the GPU.
+  const Index height =
+      std::clamp<Index>(static_cast<Index>(gpu.free_bytes()) / 64 / side_, 64, 32768);
+  const auto add_piece = [&](const Block& piece, Index first, Index count) {
+    std::vector<GroupedRows::Place> places;
+    Shape starts = {0};
+    for (const Shape& rows : rows_by_group(groups, count_, first, {0, count})) {
+      for (const Index i : rows)
+        places.push_back(
+            {i, std::sqrt(sample.weights[first + i]), sample.y[first + i] - shift_.back()});
+      starts.push_back(round_up(std::ssize(places), GroupedRows::unit));
+      places.resize(starts.back());
     }
+    const ResidentBlock x(piece, gpu);
+    const Buffer<GroupedRows::Place> sorted(places, &gpu);
+    const Buffer<Index> bounds(starts, &gpu);
+    kernels.add_rows(x.view(), {sorted.data(), sorted.size(), bounds.data(), shift.data()}, sums);
+  };
+  sample.x.each_own_block(Ranks::of(execution), [&](const Block& block, Index first) {
+    const auto add_block = [&](const auto& x) {
+      for (Index top = 0; top < x.rows; top += height) {
+        execution.progress("Gram matrix", 1.0 * (first + top) / sample.x.rows);
+        const Index count = std::min(height, x.rows - top);
+        add_piece(x.part(top, count, 0, columns_), first + top, count);
+      }
+    };
+    std::visit(add_block, block);
+  });
+  for (int group = 0; group < count_; ++group) {
+    kernels.read_sums(sums, group, triangle.data(), side_);
+    triangle.read(std::span(&sums_[group * side_ * side_], side_ * side_));
   }
 }
 

@@ -8,7 +8,8 @@ namespace skerry::regress {
 /// The groups add up, so every fold of a cross-validation comes from the same pass.
 class CrossProducts {
  public:
-  /// `groups` has an entry below `count` for each row, or is empty for one group.
+  /// `groups` has an entry below `count` for each row, or is empty for one group. The execution's
+  /// ranks each pass over their own rows, and all get the sums.
   CrossProducts(const Sample& sample, std::span<const int> groups, int count, Team& team,
                 const Execution& execution);
 
@@ -21,6 +22,10 @@ class CrossProducts {
                std::span<const double> coefficients) const;
 
  private:
+  void add_on_cpu(const Sample& sample, std::span<const int> groups, Team& team,
+                  const Execution& execution);
+  void add_on_gpu(const Sample& sample, std::span<const int> groups, Gpu& gpu,
+                  const Execution& execution);
   /// Only the lower triangle is filled.
   const double* row(int group, Index index) const {
     return &sums_[(group * side_ + index) * side_];

@@ -8,38 +8,99 @@
 namespace skerry::regress {
 namespace {
 
-/// Takes steps b = update(column, lane, b + ω g, b) until `error()` meets the tolerance.
-template <class Update, class Measure>
+/// The iteration from one starting point, on the GPU if the loss has a copy there.
+class Steps {
+ public:
+  Steps(Loss& loss, Batch& state, const Rule& rule, double omega, double target_square)
+      : loss_(loss),
+        state_(state),
+        resident_(loss.resident_gram()),
+        gpu_(resident_ ? resident_->correlations.gpu() : nullptr),
+        previous_(state.b, gpu_),
+        step_{rule, omega, target_square, state.b.data(), previous_.data()} {
+    if (!gpu_) return;
+    b_ = {state.b, gpu_};
+    terms_ = {state.terms, gpu_};
+    resident_paces_ = {paces_, gpu_};
+    step_.b = b_.data();
+    step_.rule.terms = terms_.data();
+    if (!rule.thetas) return;
+    thetas_ = {{rule.thetas, state.b.size()}, gpu_};
+    dropped_ = {{rule.dropped, state.b.size()}, gpu_};
+    step_.rule.thetas = thetas_.data();
+    step_.rule.dropped = dropped_.data();
+  }
+
+  /// Leaves the result in the batch. Returns false if the steps diverge.
+  bool take(Index count, const Stopping& stopping) {
+    if (gpu_) {
+      stopping.poll();
+      gpu_->kernels<GramKernels>().take_steps(std::get<Strided<double>>(resident_->gram.view()),
+                                              resident_->correlations.data(), step_,
+                                              resident_paces_.data(), count);
+      b_.read(state_.b);
+      resident_paces_.read(paces_);
+    }
+    for (; !gpu_ && count > 0; --count) {
+      stopping.poll();
+      step_on_cpu();
+    }
+    return std::ranges::none_of(paces_, &Pace::diverged);
+  }
+
+ private:
+  void step_on_cpu() {
+    // Copies, so that the compiler knows that the loops leave them alone.
+    const PathStep step = step_;
+    const Paces paces = paces_;
+    const Index size = std::ssize(state_.b);
+    for (Index j = 0; j < size; ++j) {
+      for (Index lane = 0; lane < batch; ++lane) step.advance(j, lane, paces[lane]);
+    }
+    const Lanes squares = loss_.gradient(state_.b, state_.g);
+    Lanes alignments = {};
+    for (Index j = 0; j < size; ++j) {
+      for (Index lane = 0; lane < batch; ++lane)
+        alignments[lane] += step.relax(j, lane, state_.g[j][lane]);
+    }
+    for (Index lane = 0; lane < batch; ++lane)
+      paces_[lane].steer(squares[lane], alignments[lane], step.target_square);
+  }
+
+  Loss& loss_;
+  Batch& state_;
+  const ResidentGram* resident_;
+  Gpu* gpu_;
+  Buffer<Lanes> previous_;
+  PathStep step_;
+  Paces paces_ = {};
+  Buffer<Lanes> b_;
+  Buffer<Term> terms_;
+  Buffer<Pace> resident_paces_;
+  Buffer<double> thetas_;
+  Buffer<Flags> dropped_;
+};
+
+/// Takes steps until `error()` meets the tolerance.
 void iterate(Loss& loss, Batch& state, const Stopping& stopping, JacobiWeight& weight,
-             const Update& update, const Measure& error) {
+             const Rule& rule, const std::function<double()>& error) {
+  constexpr Index burst = 16;
   const Panel initial = state.b;
-  Momentum momentum(initial);
-  double ceiling = 0;
-  for (Index step = 1; step <= stopping.max_iterations; ++step) {
-    stopping.poll();
-    momentum.advance(state.b);
-    const double square = std::ranges::max(loss.gradient(state.b, state.g));
-    if (step == 1) ceiling = 1e4 * std::max(square, std::pow(stopping.target_norm, 2));
-    if (!(square <= ceiling)) {
-      if (weight.is_given) {
-        throw ConvergenceError(fmt::format(
-            "the Jacobi iteration diverges with --omega {:g}; leave it out, or use at most {:.3g}",
-            weight.omega, stable_omega(loss, state.terms)));
-      }
-      weight.omega /= 2;
-      state.b = initial;
-      momentum = Momentum(initial);
+  std::optional<Steps> steps;
+  for (Index left = stopping.max_iterations; left > 0; left -= burst) {
+    if (!steps) steps.emplace(loss, state, rule, weight.omega, std::pow(stopping.target_norm, 2));
+    if (steps->take(std::min(burst, left), stopping)) {
+      if (error() <= stopping.tolerance) return;
       continue;
     }
-    for (std::size_t j = 0; j < state.b.size(); ++j) {
-      for (Index lane = 0; lane < batch; ++lane) {
-        double& b = state.b[j][lane];
-        b = std::clamp(update(j, lane, b + weight.omega * state.g[j][lane], b),
-                       state.terms[j].lower, state.terms[j].upper);
-      }
+    if (weight.is_given) {
+      throw ConvergenceError(fmt::format(
+          "the Jacobi iteration diverges with --omega {:g}; leave it out, or use at most {:.3g}",
+          weight.omega, stable_omega(loss, state.terms)));
     }
-    momentum.judge(state);
-    if (step % 16 == 0 && error() <= stopping.tolerance) return;
+    weight.omega /= 2;
+    state.b = initial;
+    steps.reset();
   }
   if (const double reached = error(); !(reached <= stopping.tolerance)) {
     fail_to_converge(stopping, reached);
@@ -73,28 +134,14 @@ double stable_omega(Loss& loss, std::span<const Term> terms) {
 }
 
 void solve_by_jacobi(Loss& loss, Batch& state, const Stopping& stopping, JacobiWeight& weight) {
-  const auto shrink = [&](std::size_t j, Index lane, double target, double /*b*/) {
-    const double step = weight.omega * state.lambda[lane];
-    const double threshold = step * state.terms[j].l1;
-    return (target - std::clamp(target, -threshold, threshold)) / (1 + step * state.terms[j].l2);
-  };
-  iterate(loss, state, stopping, weight, shrink, [&] { return worst_gap(loss, state, stopping); });
+  iterate(loss, state, stopping, weight, {state.terms.data(), state.lambda},
+          [&] { return worst_gap(loss, state, stopping); });
 }
 
 Lanes solve_gaenet(Loss& loss, Batch& state, std::span<const double> thetas, double relative_theta,
                    const Stopping& stopping, JacobiWeight& weight) {
-  double widening = 1;
-  std::vector<std::array<bool, batch>> dropped(state.b.size());
-  // The paper's addition to the diagonal: the penalty's slope over b.
-  const auto diagonal = [&](std::size_t j, Index lane, double b) {
-    const double theta = widening * thetas[j];
-    const double spread = theta + b * b;
-    const double l0 = state.lambda[lane] * state.terms[j].l1;
-    return (l0 > 0 ? 2 * (l0 / spread) * (theta / spread) : 0) + 2 * state.terms[j].l2;
-  };
-  const auto update = [&](std::size_t j, Index lane, double target, double b) {
-    return dropped[j][lane] ? 0 : target / (1 + weight.omega * diagonal(j, lane, b));
-  };
+  std::vector<Flags> dropped(state.b.size());
+  Rule rule = {state.terms.data(), state.lambda, thetas.data(), 1, dropped.data()};
   Lanes slopes = {};
   const auto largest_slope = [&] {
     state.residual_square = loss.gradient(state.b, state.g);
@@ -103,7 +150,8 @@ Lanes solve_gaenet(Loss& loss, Batch& state, std::span<const double> thetas, dou
       const Term bounds = {.lower = state.terms[j].lower, .upper = state.terms[j].upper};
       for (Index lane = 0; lane < batch; ++lane) {
         const double b = state.b[j][lane];
-        const double slope = imbalance(bounds, 0, b, state.g[j][lane] - diagonal(j, lane, b) * b);
+        const double slope =
+            imbalance(bounds, 0, b, state.g[j][lane] - rule.diagonal(j, lane, b) * b);
         if (dropped[j][lane] || slope == 0) continue;
         slopes[lane] = std::isnan(slope)
                            ? HUGE_VAL
@@ -118,18 +166,19 @@ Lanes solve_gaenet(Loss& loss, Batch& state, std::span<const double> thetas, dou
   Stopping rough = stopping;
   rough.tolerance = std::max(stopping.tolerance, 1e-4);
   for (int stage = static_cast<int>(std::ceil(-std::log10(relative_theta))); stage > 0; --stage) {
-    widening = std::pow(10.0, stage);
-    iterate(loss, state, rough, weight, update, largest_slope);
+    rule.widening = std::pow(10.0, stage);
+    iterate(loss, state, rough, weight, rule, largest_slope);
   }
-  widening = 1;
+  rule.widening = 1;
   for (bool changed = true; changed;) {
-    iterate(loss, state, stopping, weight, update, largest_slope);
+    iterate(loss, state, stopping, weight, rule, largest_slope);
     changed = false;
     // A coefficient that the penalty holds inside its well stands for an exact zero.
     for (std::size_t j = 0; j < state.b.size(); ++j) {
       for (Index lane = 0; lane < batch; ++lane) {
         const double b = state.b[j][lane];
-        const bool held = b * b < thetas[j] / 3 && diagonal(j, lane, b) > 1 + 2 * state.terms[j].l2;
+        const bool held =
+            b * b < thetas[j] / 3 && rule.diagonal(j, lane, b) > 1 + 2 * state.terms[j].l2;
         if (held && !dropped[j][lane]) dropped[j][lane] = changed = true;
       }
     }

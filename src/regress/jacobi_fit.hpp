@@ -3,7 +3,7 @@
 #include "regress/batch_solver.hpp"
 
 // The weighted Jacobi iteration of Cross et al., with a stable weight and restarted momentum.
-// Each step is one product with the Gram matrix, which splits by rows.
+// Each step is one product with the Gram matrix, on a GPU if the loss has a copy there.
 namespace skerry::regress {
 
 struct JacobiWeight {

@@ -3,7 +3,8 @@
 #include <mutex>
 #include <random>
 
-#include "regress/packed_matrix.hpp"
+#include "core/gpu.hpp"
+#include "regress/system_steps.hpp"
 #include "regress/validation.hpp"
 #include "skerry/error.hpp"
 
@@ -45,6 +46,8 @@ class JacobiSystem {
         n_(a_->rows),
         options_(options),
         execution_(execution),
+        ranks_(Ranks::of(execution)),
+        gpu_(Gpu::of(execution)),
         team_(execution.threads) {
     check_stopping(options.tolerance, options.max_iterations, options.omega);
     if (a_->is_sparse) throw InputError("the matrix of a linear system must be dense");
@@ -95,14 +98,14 @@ class JacobiSystem {
 
   Vector original_product(const Vector& x) {
     Vector y(n_);
-    add_product(*a_, x, y, team_);
+    add_product(*a_, x, y, team_, ranks_);
     return y;
   }
 
-  /// Calls task(row, values) on a copy of each row's first `length(row)` values.
+  /// Calls task(row, values) on a copy of the first `length(row)` values of this rank's rows.
   template <class Length, class Task>
   void each_row(const Length& length, const Task& task) {
-    a_->each_block([&](const Block& block, Index first) {
+    a_->each_own_block(ranks_, [&](const Block& block, Index first) {
       const auto visit_rows = [&](const auto& a) {
         team_.for_each(ceil_div(a.rows, 16), [&](Index index, int worker) {
           if (worker == 0)
@@ -131,6 +134,8 @@ class JacobiSystem {
                for (double& value : row) value = std::abs(value);
                others[i] = dot(row, ones);
              });
+    ranks_.sum(diagonal);
+    ranks_.sum(others);
     double worst = 0;
     for (Index i = 0; i < n_; ++i) {
       if (!std::isfinite(diagonal[i] + others[i])) a_->reject_numbers({});
@@ -174,18 +179,23 @@ class JacobiSystem {
                const std::scoped_lock lock(mutex);
                for (Index j = 0; j < n_; ++j) sums[j] += std::abs(row[j] / diagonal[j]);
              });
+    ranks_.sum(sums);
     return std::ranges::max(sums);
   }
 
   void store() {
-    const double bytes = PackedMatrix::bytes_for(n_, result_.storage, result_.symmetric);
-    if (a_->is_streamed && bytes > 1.75 * a_->gram_bytes) {
-      throw InputError(fmt::format(
-          "the stored matrix needs a --memory-limit of {:.0f}M, or a narrower --storage",
-          std::ceil(bytes / 0.875 / (1 << 20))));
+    const double bytes = PackedMatrix::bytes_for(n_, result_.storage, result_.symmetric, ranks_);
+    double most = bytes;
+    ranks_.maximum({&most, 1});
+    if (a_->is_streamed && most > 1.75 * a_->gram_bytes) {
+      throw InputError(
+          fmt::format("the stored matrix needs a --memory-limit of {:.0f}M, a narrower --storage, "
+                      "or more MPI ranks",
+                      std::ceil(most / 0.875 / (1 << 20))));
     }
     packed_.reset();
-    packed_ = std::make_unique<PackedMatrix>(n_, result_.storage, result_.symmetric);
+    if (gpu_) gpu_->require_memory(bytes, "the stored matrix");
+    packed_ = std::make_unique<PackedMatrix>(n_, result_.storage, result_.symmetric, ranks_);
     each_row([&](Index i) { return packed_->row_length(i); },
              [&](Index i, Vector& row) {
                const double factor = left_[i];
@@ -193,6 +203,7 @@ class JacobiSystem {
                if (!result_.symmetric) row[i] = 0;
                packed_->set_row(i, row);
              });
+    packed_->move_to(gpu_);
     if (result_.symmetric) result_.omega = options_.omega ? *options_.omega : stable_omega();
   }
 
@@ -211,10 +222,13 @@ class JacobiSystem {
 
   double stable_omega() {
     Vector v = random_vector(n_, 3);
-    Vector image;
+    Vector image(n_);
+    const Buffer<double> pair(2 * n_, gpu_);
     double largest = 1;
     for (int step = 0; step < 8; ++step) {
-      packed_->multiply(v, image, team_);
+      pair.write(v);
+      packed_->multiply(pair.data(), pair.data() + n_, team_);
+      pair.read(image, n_);
       const double length = norm(image);
       if (length == 0) break;
       largest = length / norm(v);
@@ -229,52 +243,27 @@ class JacobiSystem {
     const double goal = std::max(floors[static_cast<int>(result_.storage)],
                                  0.5 * options_.tolerance / result_.residual);
     for (double& value : b) value /= size;
-    // z is where the residual is taken, and x the last plain step; momentum leads from x to z.
-    Vector x(n_);
-    Vector z(n_);
-    Vector residual = b;
-    Vector move(n_);
-    Vector image;
-    for (double age = 0;;) {
-      if (result_.iterations++ >= options_.max_iterations) {
-        throw ConvergenceError(fmt::format(
-            "the residual is about {:.2g}, above the tolerance {:g}, after {} iterations; the "
-            "matrix is ill-conditioned or singular. Raise --max-iterations, or use "
-            "`regress fit --model ols --no-intercept`",
-            result_.residual * norm(residual), options_.tolerance, options_.max_iterations));
-      }
+    Course course = {result_.omega, goal, options_.max_iterations - result_.iterations,
+                     result_.symmetric, !options_.omega};
+    Vector found = take_steps(*packed_, b, course, team_, [&] {
       execution_.progress("solving", std::log(result_.residual) / std::log(options_.tolerance));
-      double alignment = 0;
-      for (Index i = 0; i < n_; ++i)
-        alignment += residual[i] * (z[i] + result_.omega * residual[i] - x[i]);
-      if (alignment < 0 || !result_.symmetric) age = 0;
-      const double beta = age / (age + 3);
-      ++age;
-      for (Index i = 0; i < n_; ++i) {
-        const double next = z[i] + result_.omega * residual[i];
-        move[i] = next + beta * (next - x[i]) - z[i];
-        x[i] = next;
-        z[i] += move[i];
-      }
-      // Multiplying the move, not the point, keeps float32's rounding in proportion to it.
-      packed_->multiply(move, image, team_);
-      for (Index i = 0; i < n_; ++i) residual[i] -= image[i];
-      const double left = std::sqrt(dot(residual, residual));
-      if (left <= goal) return z;
-      if (result_.symmetric) {
-        const double curvature = dot(move, image) / dot(move, move);
-        if (curvature <= 0) return check_definite(move);
-        if (!options_.omega && curvature * result_.omega > 1) {
-          result_.omega = 0.8 / curvature;
-          age = 0;
-        }
-      }
-      if (left < 1e6) continue;
-      if (!options_.omega) return std::nullopt;
+    });
+    result_.omega = course.omega;
+    result_.iterations = options_.max_iterations - course.steps_left;
+    if (course.outcome == Course::Outcome::reached) return found;
+    if (course.outcome == Course::Outcome::curved_down) return check_definite(found);
+    if (course.outcome == Course::Outcome::open) {
       throw ConvergenceError(fmt::format(
-          "the Jacobi iteration diverges with --omega {:g}; leave it out to have it chosen",
-          result_.omega));
+          "the residual is about {:.2g}, above the tolerance {:g}, after {} iterations; the "
+          "matrix is ill-conditioned or singular. Raise --max-iterations, or use "
+          "`regress fit --model ols --no-intercept`",
+          result_.residual * std::sqrt(course.residual_square), options_.tolerance,
+          options_.max_iterations));
     }
+    if (!options_.omega) return std::nullopt;
+    throw ConvergenceError(fmt::format(
+        "the Jacobi iteration diverges with --omega {:g}; leave it out to have it chosen",
+        result_.omega));
   }
 
   /// The stored matrix curves downwards along `direction`. Refuses the original if it does too.
@@ -289,6 +278,8 @@ class JacobiSystem {
   Index n_;
   const SolveOptions& options_;
   const Execution& execution_;
+  Ranks& ranks_;
+  Gpu* gpu_;
   Team team_;
   Vector left_;
   Vector right_;

@@ -4,6 +4,7 @@
 
 #include "regress/active_set.hpp"
 #include "regress/matrix.hpp"
+#include "skerry/error.hpp"
 
 namespace skerry::regress {
 namespace {
@@ -29,6 +30,12 @@ double Loss::gradient(const Vector& b, Vector& g) {
   return square;
 }
 
+void Loss::copy_to(Gpu& /*gpu*/) {
+  throw InputError(
+      "Jacobi steps on a GPU need a Gram matrix, but these columns are too many or too nearly "
+      "dependent for one; use --device cpu");
+}
+
 GramLoss::GramLoss(Index capacity, double target_square, Team& team)
     : gram_(capacity * step_for(capacity)), target_square_(target_square), team_(team) {}
 
@@ -45,9 +52,24 @@ Strided<double> GramLoss::matrix() const {
   return {gram_.data(), std::ssize(correlations), std::ssize(correlations), step_, 1};
 }
 
+void GramLoss::copy_to(Gpu& gpu) {
+  if (correlations.empty() || resident_gram()) return;
+  resident_.reset();
+  resident_ = {{matrix(), gpu}, {correlations, &gpu}};
+}
+
+const ResidentGram* GramLoss::resident_gram() const {
+  const bool current = resident_ && resident_->correlations.size() == std::ssize(correlations);
+  return current ? &*resident_ : nullptr;
+}
+
 Lanes GramLoss::gradient(const Panel& b, Panel& g) {
   g.assign(b.size(), {});
-  multiply_panel(matrix(), b.data(), g.data(), team_);
+  if (const ResidentGram* copy = resident_gram()) {
+    copy->gram.add_transposed_product(b.data(), g);
+  } else {
+    multiply_panel(matrix(), b.data(), g.data(), team_);
+  }
   Lanes squares;
   squares.fill(target_square_);
   for (std::size_t j = 0; j < b.size(); ++j) {

@@ -6,8 +6,15 @@
 
 #include "core/team.hpp"
 #include "regress/kernels/descent.hpp"
+#include "regress/resident.hpp"
 
 namespace skerry::regress {
+
+/// A Gram matrix and its correlations Zᵀ y, in a GPU's memory.
+struct ResidentGram {
+  ResidentBlock gram;
+  Buffer<double> correlations;
+};
 
 /// The loss ‖y − Z b‖² / 2 over a working set of columns of unit norm. The solvers reach the data
 /// only through it, so a weighted quadratic model of another loss can take its place.
@@ -33,6 +40,12 @@ class Loss {
     return false;
   }
 
+  /// Keeps a copy of the Gram matrix there, for Jacobi steps and `gradient`. Throws InputError if
+  /// the loss has none.
+  virtual void copy_to(Gpu& gpu);
+  /// That copy, unless the working set has grown since.
+  virtual const ResidentGram* resident_gram() const { return nullptr; }
+
   /// Rough nanoseconds for a sweep, and for one product of `cross`. They only choose methods.
   virtual double sweep_cost() const = 0;
   virtual double cross_cost() const = 0;
@@ -47,6 +60,8 @@ class GramLoss final : public Loss {
   double gradient(const Vector& b, Vector& g) override;
   Lanes sweep(Panel& b, const Term* terms, const Lanes& lambda) override;
   void cross(Index column, std::span<const Index> others, double* out) override;
+  void copy_to(Gpu& gpu) override;
+  const ResidentGram* resident_gram() const override;
   double sweep_cost() const override;
   double cross_cost() const override { return 1; }
 
@@ -64,6 +79,7 @@ class GramLoss final : public Loss {
   Buffer<double> gram_;
   double target_square_;
   Team& team_;
+  std::optional<ResidentGram> resident_;
 };
 
 /// The loss through its residual, for sparse columns and for far more columns than rows.

@@ -2,14 +2,20 @@
 
 #include <functional>
 
+#include "core/ranks.hpp"
 #include "core/team.hpp"
 #include "regress/kernels/descent.hpp"
-#include "regress/kernels/products.hpp"
+#include "regress/kernels/gram.hpp"
 #include "skerry/regress.hpp"
 
 namespace skerry::regress {
 
-using Block = std::variant<Strided<float>, Strided<double>>;
+/// Ranks divide rows at multiples of this.
+constexpr Index share_unit = 16;
+
+/// This rank's rows. With several ranks it has two runs, equally far from each end, so that the
+/// shares of a triangle are even too.
+std::vector<Range> own_rows(Index rows, const Ranks& ranks);
 
 template <class T>
 const ProductKernels<T>& products_for(const Strided<T>& /*matrix*/) {
@@ -25,8 +31,11 @@ struct ColumnMoments {
 /// The data as the solvers see it, whatever its layout, type or place. It is never changed.
 class Matrix {
  public:
-  /// `data` must outlive the result.
-  static std::unique_ptr<Matrix> create(const Data& data);
+  using Visit = std::function<void(const Block&, Index)>;
+
+  /// `data` must outlive the result. Dense data is copied to the execution's GPU, if it has one,
+  /// when `correlate` is first called.
+  static std::unique_ptr<Matrix> create(const Data& data, const Execution& execution = {});
   virtual ~Matrix() = default;
 
   Index rows = 0;
@@ -39,8 +48,12 @@ class Matrix {
   bool is_sparse = false;
   bool is_streamed = false;
 
-  /// Shows all rows as dense blocks, in order, each with the number of its first row.
-  virtual void each_block(const std::function<void(const Block&, Index)>& visit) const = 0;
+  /// Shows rows as dense blocks, in order, each with the number of its first row.
+  virtual void each_block_of(Range range, const Visit& visit) const = 0;
+  void each_block(const Visit& visit) const { each_block_of({0, rows}, visit); }
+  void each_own_block(const Ranks& ranks, const Visit& visit) const {
+    for (const Range range : own_rows(rows, ranks)) each_block_of(range, visit);
+  }
   virtual Vector read_row(Index row) const = 0;
   /// `weights` sum to 1.
   virtual ColumnMoments moments(const Vector& weights, Team& team) const = 0;
@@ -70,8 +83,9 @@ class Matrix {
 
 std::unique_ptr<Matrix> sparse_matrix(const Sparse& data);
 
-/// out += X b, from dense blocks.
-void add_product(const Matrix& x, std::span<const double> b, std::span<double> out, Team& team);
+/// out += X b, from dense blocks. With several ranks, `out` must start as zeros.
+void add_product(const Matrix& x, std::span<const double> b, std::span<double> out, Team& team,
+                 Ranks& ranks);
 
 /// C += A B for one panel B, in the order that reads A's memory forwards.
 template <class T>

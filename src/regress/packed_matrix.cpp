@@ -1,38 +1,55 @@
 #include "regress/packed_matrix.hpp"
 
 #include <cmath>
+#include <numeric>
 
+#include "core/gpu.hpp"
 #include "regress/kernels/strips.hpp"
+#include "regress/matrix.hpp"
 
 namespace skerry::regress {
 namespace {
 
-constexpr Index element_bytes(Storage storage) {
-  constexpr Index sizes[] = {1, 2, 2, 4, 8};
-  return sizes[static_cast<int>(storage)];
+static_assert(share_unit % strip_rows == 0);
+
+Index tile_bytes(Storage storage) { return strip_rows * lanes * element_bytes(storage); }
+
+Shape strip_starts(Index size, Storage storage, bool symmetric, const Ranks& ranks) {
+  Shape starts(ceil_div(size, strip_rows) + 1);
+  for (const Range rows : own_rows(size, ranks)) {
+    for (Index top = rows.begin; top < rows.end; top += strip_rows) {
+      starts[top / strip_rows + 1] =
+          ceil_div(symmetric ? top + strip_rows : size, lanes) * tile_bytes(storage);
+    }
+  }
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
+  return starts;
 }
 
 }  // namespace
 
-double PackedMatrix::bytes_for(Index size, Storage storage, bool symmetric) {
-  return std::pow(static_cast<double>(size), 2) * element_bytes(storage) / (symmetric ? 2 : 1);
+double PackedMatrix::bytes_for(Index size, Storage storage, bool symmetric, const Ranks& ranks) {
+  return static_cast<double>(strip_starts(size, storage, symmetric, ranks).back());
 }
 
-PackedMatrix::PackedMatrix(Index size, Storage storage, bool symmetric)
+PackedMatrix::PackedMatrix(Index size, Storage storage, bool symmetric, Ranks& ranks)
     : size_(size),
       storage_(storage),
       symmetric_(symmetric),
-      starts_{0},
+      ranks_(ranks),
+      starts_(strip_starts(size, storage, symmetric, ranks), nullptr),
       scales_(round_up(size, lanes)) {
-  require_memory(bytes_for(size, storage, symmetric), "the stored matrix");
-  for (Index strip = 0; strip * strip_rows < size; ++strip) {
-    starts_.push_back(starts_.back() + tiles(strip) * strip_rows * lanes * element_bytes(storage));
-  }
-  elements_ = Buffer<std::byte>(starts_.back());
+  const Index bytes = starts_[starts_.size() - 1];
+  require_memory(static_cast<double>(bytes), "the stored matrix");
+  elements_ = Buffer<std::byte>(std::max<Index>(bytes, 1));
 }
 
-Index PackedMatrix::tiles(Index strip) const {
-  return ceil_div(symmetric_ ? (strip + 1) * strip_rows : size_, lanes);
+void PackedMatrix::move_to(Gpu* gpu) {
+  if (!gpu) return;
+  starts_.move_to(gpu);
+  scales_.move_to(gpu);
+  elements_.move_to(gpu);
+  scratch_ = Buffer<std::byte>(gpu->kernels<SystemKernels>().scratch_bytes(size_, storage_), gpu);
 }
 
 template <class T>
@@ -59,39 +76,52 @@ void PackedMatrix::set_row(Index row, std::span<const double> values) {
 }
 
 template <class T>
-void PackedMatrix::multiply_as(const Vector& x, Vector& y, Team& team) const {
-  const Index padded = std::ssize(scales_);
-  const Index parts = std::clamp<Index>(starts_.back() >> 20, 1, 32);
+void PackedMatrix::multiply_as(const double* x, double* y, Team& team) const {
+  const Index padded = scales_.size();
+  const std::span starts(starts_.data(), starts_.size());
+  const Index parts = std::clamp<Index>(starts.back() >> 20, 1, 32);
   const Buffer<T> narrow(padded);
   const Buffer<T> mirrored(symmetric_ ? parts * padded : 0);
-  std::ranges::copy(x, narrow.data());
-  y = x;
-  y.resize(padded);
+  std::copy_n(x, size_, narrow.data());
+  for (Index i = 0; i < size_; ++i) y[i] = ranks_.leads() ? x[i] : 0;
   // Each part is a run of strips with an equal share of the bytes.
   const auto first_strip = [&](Index part) {
-    return std::ranges::lower_bound(starts_, starts_.back() * part / parts) - starts_.begin();
+    return std::ranges::lower_bound(starts, starts.back() * part / parts) - starts.begin();
   };
   team.for_each(parts, [&](Index part, int) {
     for (Index strip = first_strip(part), end = first_strip(part + 1); strip < end; ++strip) {
+      const Index tiles = (starts[strip + 1] - starts[strip]) / tile_bytes(storage_);
       const Index top = strip * strip_rows;
       T mirror[strip_rows];
       double sums[strip_rows];
       for (Index i = 0; i < strip_rows; ++i)
         mirror[i] = static_cast<T>(narrow[top + i] * scales_[top + i]);
-      StripKernels<T>::get().multiply(storage_, &elements_[starts_[strip]], tiles(strip),
-                                      narrow.data(), sums, mirror,
+      StripKernels<T>::get().multiply(storage_, &elements_[starts[strip]], tiles, narrow.data(),
+                                      sums, mirror,
                                       symmetric_ ? &mirrored[part * padded] : nullptr);
-      for (Index i = 0; i < strip_rows; ++i) y[top + i] += scales_[top + i] * sums[i];
+      for (Index i = 0; i < std::min(strip_rows, size_ - top); ++i)
+        y[top + i] += scales_[top + i] * sums[i];
     }
   });
-  y.resize(size_);
   for (Index part = 0; symmetric_ && part < parts; ++part) {
     for (Index i = 0; i < size_; ++i) y[i] += mirrored[part * padded + i];
   }
 }
 
-void PackedMatrix::multiply(const Vector& x, Vector& y, Team& team) const {
-  storage_ == Storage::f64 ? multiply_as<double>(x, y, team) : multiply_as<float>(x, y, team);
+void PackedMatrix::multiply(const double* x, double* y, Team& team, const Course* course) const {
+  if (!gpu()) {
+    storage_ == Storage::f64 ? multiply_as<double>(x, y, team) : multiply_as<float>(x, y, team);
+    return ranks_.sum(std::span(y, size_));
+  }
+  const Strips strips = {
+      size_,          storage_,       symmetric_,     ranks_.leads() ? 1.0 : 0.0, elements_.data(),
+      starts_.data(), scales_.data(), scratch_.data()};
+  gpu()->kernels<SystemKernels>().multiply(strips, x, y, course);
+  if (!is_divided()) return;
+  Vector sums(size_);
+  gpu()->copy(y, size_ * sizeof(double), sums.data());
+  ranks_.sum(sums);
+  gpu()->copy(sums.data(), size_ * sizeof(double), y);
 }
 
 }  // namespace skerry::regress

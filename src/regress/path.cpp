@@ -168,6 +168,7 @@ class PathFollower {
   Lanes solve() {
     Loss& loss = problem_.loss();
     const bool by_jacobi = options_.solver == Solver::jacobi || penalty_.is_gaenet;
+    if (by_jacobi && penalty_.gpu) loss.copy_to(*penalty_.gpu);
     if (by_jacobi && std::exchange(jacobi_size_, state_.b.size()) != state_.b.size()) {
       jacobi_ = {options_.omega ? *options_.omega : stable_omega(loss, state_.terms),
                  options_.omega.has_value()};

@@ -24,6 +24,8 @@ struct Penalty {
   bool is_gaenet = false;
   /// Columns of the largest adaptive weight, whose first fit was 0, are dropped.
   double weight_ceiling = HUGE_VAL;
+  /// Where any Jacobi steps run.
+  Gpu* gpu = nullptr;
 };
 
 /// Called with the fraction done. It may throw.

@@ -54,6 +54,23 @@ double storage_error(const Data& data) {
   return std::visit(dtype, data) == DType::float32 ? std::numeric_limits<float>::epsilon() : 0;
 }
 
+/// Runs a task that makes no exchange. If it fails to converge on any rank, all throw the same
+/// error, so that they try the same remedy.
+void together(Ranks& ranks, const std::function<void()>& task) {
+  if (ranks.size() == 1) return task();
+  std::string failure;
+  try {
+    task();
+  } catch (const ConvergenceError& error) {
+    failure = error.what();
+  }
+  for (const std::vector<char>& text : ranks.gather<char>(failure, true)) {
+    const std::string message(text.begin(), text.end());
+    if (message == RoundingError().what()) throw RoundingError();
+    if (!message.empty()) throw ConvergenceError(message);
+  }
+}
+
 /// One α: its path on all rows and, if it is cross-validated, each fold's.
 struct Candidate {
   double l1_ratio = 1;
@@ -78,8 +95,9 @@ class Study {
         execution_(execution),
         validating_(validating),
         storage_error_(storage_error(data)),
+        ranks_(Ranks::of(execution)),
         team_(execution.threads),
-        matrix_(Matrix::create(data)),
+        matrix_(Matrix::create(data, execution)),
         sample_{*matrix_,
                 target,
                 checked_weights(options, matrix_->rows),
@@ -92,6 +110,9 @@ class Study {
     if (!validating && options.l1_ratios.size() > 1) {
       throw InputError("a fit takes one --l1-ratio; cross-validation chooses among several");
     }
+    if (x.is_sparse) require_cpu(execution, "regression on sparse data");
+    if (uses_qr()) require_cpu(execution, "least squares without --solver jacobi");
+    gpu_ = Gpu::of(execution);
     require_memory(8.0 * lambda_count() * static_cast<double>(x.columns), "the path");
     if (validating || (is_adaptive(options.model) && !options.pilot_lambda)) {
       folds_ = assign_folds(options, sample_.weights);
@@ -115,6 +136,8 @@ class Study {
     Vector ratios = options_.l1_ratios;
     if (ratios.empty())
       ratios = {mixes ? 0.5 : model == Model::ridge || model == Model::ols ? 0 : 1};
+    if (ranks_.size() > 1 && !products_ && fold_count_ == 0)
+      execution_.note("this fit has no Gram matrix or folds to divide, so more ranks do not help");
     std::vector<Candidate> candidates;
     for (const double ratio : ratios) {
       std::optional<Candidate> pilot;
@@ -136,6 +159,10 @@ class Study {
   bool uses_qr() const {
     return options_.model == Model::ols && options_.solver == Solver::automatic &&
            options_.lower.empty() && options_.upper.empty();
+  }
+
+  bool uses_jacobi() const {
+    return options_.solver == Solver::jacobi || options_.model == Model::gaenet;
   }
 
   Index lambda_count() const {
@@ -181,12 +208,12 @@ class Study {
     const Vector weights = weights_without(left_out);
     if (!products_) return working_set_problem(sample_, weights, matrix_->spare_bytes, team);
     const Sample kept = {*matrix_, sample_.y, weights, sample_.intercept, sample_.names};
-    return CrossProducts(kept, {}, 1, team, {}).problem(all_rows, team);
+    return CrossProducts(kept, {}, 1, team, {.device = execution_.device}).problem(all_rows, team);
   }
 
   Penalty penalty_for(const Problem& problem, double l1_ratio, const Candidate* pilot,
                       int left_out) const {
-    Penalty penalty = {options_, l1_ratio};
+    Penalty penalty = {.options = options_, .l1_ratio = l1_ratio, .gpu = gpu_};
     if (!pilot) return penalty;
     const Path& path = left_out == all_rows ? pilot->path : pilot->fold_paths[left_out];
     const double rows = rows_without(left_out);
@@ -242,7 +269,9 @@ class Study {
     const Index chosen = given ? 0 : pilot.best();
     pilot.lambdas = {pilot.lambdas[chosen]};
     pilot.path = {pilot.path[chosen]};
-    for (Path& path : pilot.fold_paths) path = {path[chosen]};
+    for (Path& path : pilot.fold_paths) {
+      if (!path.empty()) path = {path[chosen]};
+    }
     return pilot;
   }
 
@@ -257,11 +286,13 @@ class Study {
   Candidate fit_candidate(Candidate candidate, const Candidate* pilot, bool validate) {
     const Progress progress = [&](double done) { execution_.progress("fitting", done); };
     std::pair<double, double> ridge = {};
-    if (uses_qr()) {
-      auto [point, statistics] = fit_by_qr(all_rows, team_, progress);
-      candidate.path = {std::move(point)};
-      candidate.statistics = std::move(statistics);
-    } else {
+    together(ranks_, [&] {
+      if (uses_qr()) {
+        auto [point, statistics] = fit_by_qr(all_rows, team_, progress);
+        candidate.path = {std::move(point)};
+        candidate.statistics = std::move(statistics);
+        return;
+      }
       const auto problem = problem_without(all_rows, team_);
       const Penalty penalty = penalty_for(*problem, candidate.l1_ratio, pilot, all_rows);
       if (candidate.lambdas.empty()) {
@@ -274,7 +305,7 @@ class Study {
                          unpenalised_terms(problem->scaling, penalty, candidate.lambdas.back()),
                          team_, progress);
       candidate.adaptive_weights = penalty.adaptive_weights;
-    }
+    });
     if (pilot) candidate.pilot_lambda = pilot->lambdas[0];
     if (!validate) return candidate;
     fit_folds(candidate, pilot);
@@ -322,17 +353,22 @@ class Study {
 
   void fit_folds(Candidate& candidate, const Candidate* pilot) {
     candidate.fold_paths.resize(fold_count_);
-    std::vector<Vector> errors(fold_count_);
-    // Folds go side by side, unless each would want the whole memory limit or little is to do.
+    const std::size_t points = candidate.lambdas.size();
+    Vector errors(fold_count_ * points);
+    // Folds go side by side, unless each would want the whole memory limit or the GPU to itself,
+    // or little is to do.
+    const bool fills_gpu = gpu_ && (uses_jacobi() || (products_ && !products_by_fold_));
     Team serial(1);
-    Team& crew = matrix_->is_streamed || matrix_->entries < 2e4 ? serial : team_;
+    Team& crew = matrix_->is_streamed || fills_gpu || matrix_->entries < 2e4 ? serial : team_;
+    std::vector<int> own;
+    for (int fold = ranks_.rank(); fold < fold_count_; fold += ranks_.size()) own.push_back(fold);
     std::atomic<int> finished = 0;
-    crew.for_each(fold_count_, [&](Index index, int worker) {
-      const int fold = static_cast<int>(index);
+    const auto fit_fold = [&](Index index, int worker) {
+      const int fold = own[index];
       Team alone(1);
       const Progress progress = [&](double) {
         if (crew.cancelled()) throw Interrupted();
-        if (worker == 0) execution_.progress("cross-validating", 1.0 * finished / fold_count_);
+        if (worker == 0) execution_.progress("cross-validating", 1.0 * finished / own.size());
       };
       Path& path = candidate.fold_paths[fold];
       if (uses_qr()) {
@@ -342,18 +378,20 @@ class Study {
         path = solve_path(*problem, penalty_for(*problem, candidate.l1_ratio, pilot, fold),
                           candidate.lambdas, progress);
       }
-      errors[fold] = held_out_errors(fold, path);
+      std::ranges::copy(held_out_errors(fold, path), &errors[fold * points]);
       if (pilot || !is_adaptive(options_.model)) path = {};
       ++finished;
-    });
+    };
+    together(ranks_, [&] { crew.for_each(std::ssize(own), fit_fold); });
+    ranks_.sum(errors);
     Vector shares(fold_count_);
     for (Index i = 0; i < matrix_->rows; ++i) shares[folds_[i]] += sample_.weights[i];
-    for (std::size_t l = 0; l < candidate.lambdas.size(); ++l) {
+    for (std::size_t l = 0; l < points; ++l) {
       double mean = 0;
       double variance = 0;
-      for (int k = 0; k < fold_count_; ++k) mean += shares[k] * errors[k][l];
+      for (int k = 0; k < fold_count_; ++k) mean += shares[k] * errors[k * points + l];
       for (int k = 0; k < fold_count_; ++k)
-        variance += shares[k] * std::pow(errors[k][l] - mean, 2);
+        variance += shares[k] * std::pow(errors[k * points + l] - mean, 2);
       candidate.errors.push_back(mean);
       candidate.standard_errors.push_back(std::sqrt(variance / (fold_count_ - 1)));
     }
@@ -399,8 +437,7 @@ class Study {
       fit.gaps.push_back(point.gap);
       fit.r_squared.push_back(point.r_squared);
     }
-    const bool by_jacobi = options_.solver == Solver::jacobi || options_.model == Model::gaenet;
-    fit.method = uses_qr() ? "qr" : by_jacobi ? "jacobi" : products_ ? "gram" : "working-set";
+    fit.method = uses_qr() ? "qr" : uses_jacobi() ? "jacobi" : products_ ? "gram" : "working-set";
     fit.pilot_lambda = candidate.pilot_lambda;
     fit.adaptive_weights = candidate.adaptive_weights;
     fit.statistics = candidate.statistics;
@@ -432,6 +469,8 @@ class Study {
   const Execution& execution_;
   bool validating_;
   double storage_error_;
+  Ranks& ranks_;
+  Gpu* gpu_ = nullptr;
   Team team_;
   std::unique_ptr<Matrix> matrix_;
   Sample sample_;
@@ -465,6 +504,7 @@ Fit cross_validate(const Data& data, std::span<const double> target, const Optio
 
 Array predict(const Data& data, std::span<const double> coefficients, double intercept,
               const Execution& execution) {
+  require_cpu(execution, "prediction");
   const auto x = Matrix::create(data);
   if (x->columns != std::ssize(coefficients)) {
     throw InputError(fmt::format("the model has {} feature columns, but the data has {}",
@@ -479,7 +519,7 @@ Array predict(const Data& data, std::span<const double> coefficients, double int
     for (Index k = 0; k < column.count; ++k)
       out[column.rows[k]] += column.values[k] * coefficients[j];
   }
-  if (!x->is_sparse) add_product(*x, coefficients, out, team);
+  if (!x->is_sparse) add_product(*x, coefficients, out, team, Ranks::of({}));
   if (!std::isfinite(std::reduce(out.begin(), out.end()))) x->reject_numbers({});
   return result;
 }

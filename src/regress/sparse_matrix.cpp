@@ -59,12 +59,16 @@ class SparseMatrix final : public Matrix {
     }
   }
 
-  void each_block(const std::function<void(const Block&, Index)>& visit) const override {
+  void each_block_of(Range range, const Visit& visit) const override {
     const Index height = std::min(rows, std::max<Index>(64, (1 << 19) / columns));
     Vector block;
     Shape done(columns);
-    for (Index first = 0; first < rows; first += height) {
-      const Index count = std::min(height, rows - first);
+    for (Index j = 0; j < columns; ++j) {
+      const Column& x = columns_[j];
+      done[j] = std::lower_bound(x.rows, x.rows + x.count, range.begin) - x.rows;
+    }
+    for (Index first = range.begin; first < range.end; first += height) {
+      const Index count = std::min(height, range.end - first);
       block.assign(count * columns, 0);
       for (Index j = 0; j < columns; ++j) {
         const Column& x = columns_[j];

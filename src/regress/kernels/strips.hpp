@@ -8,6 +8,11 @@ namespace skerry::regress {
 /// A strip is `strip_rows` rows, stored as tiles of `lanes` columns, so it is read as one stream.
 constexpr Index strip_rows = 16;
 
+constexpr Index element_bytes(Storage storage) {
+  constexpr Index sizes[] = {1, 2, 2, 4, 8};
+  return sizes[static_cast<int>(storage)];
+}
+
 /// T is double for Storage::f64, and float for the rest.
 template <class T>
 class StripKernels {
