@@ -5,17 +5,20 @@ Times against peers are processor time.
 
 import json
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+import scipy.linalg
 import scipy.sparse
 
-from harness import BUILD, PROGRAM, Result, duration, peak_bytes, run_json
+from harness import BUILD, PROGRAM, Result, best_times, duration, on_ranks, peak_bytes, run_json
 from regress_contest import GAP, Contest
 from regress_peers import Array, Job
 from skerry import regress
@@ -193,6 +196,31 @@ def paper_case() -> Iterator[Result]:
     yield Result("regress Jacobi step, 107520^2", "eight FPGAs", rate / 32e9, 1, detail)
 
 
+def ranks() -> Iterator[Result]:
+    """Whole commands, on one process and on two ranks of one thread."""
+    rng = np.random.default_rng(0)
+    with tempfile.TemporaryDirectory() as folder:
+        x, y, a, b = (Path(folder, f"{name}.npy") for name in "xyab")
+        tall = rng.standard_normal((300000, 1000), np.float32)
+        np.save(x, tall)
+        np.save(y, tall[:, :50].sum(1) + 4 * rng.standard_normal(len(tall)))
+        band = 0.9 ** np.arange(16000, dtype=np.float32)
+        np.save(a, scipy.linalg.toeplitz(band * (band > 1e-20)))
+        np.save(b, rng.standard_normal(len(band)))
+        for name, words, target in (
+            ("Gram matrix", ["fit", x, "--target", y, "-o", Path(folder, "fit")], 1.7),
+            ("ten folds", ["cv", x, "--target", y, "-o", Path(folder, "cv")], 1.7),
+            ("solve", ["solve", a, b, "-o", Path(folder, "solution.npy")], None),
+        ):
+            tail = ["regress", *map(str, words), "--threads=1", "--quiet"]
+            commands = [str(PROGRAM), *tail], [*on_ranks(2), *tail]
+            one, two = best_times(
+                *(partial(subprocess.run, command, check=True) for command in commands), rounds=2
+            )
+            detail = f"{duration(two)} against {duration(one)}"
+            yield Result(f"regress {name}, two ranks", "one process", one / two, target, detail)
+
+
 BENCHMARKS = [
     wide_lasso,
     wide_net,
@@ -206,4 +234,5 @@ BENCHMARKS = [
     memory,
     jacobi,
     paper_case,
+    ranks,
 ]

@@ -4,9 +4,6 @@
 
 #include "cuda/launch.hpp"
 
-#ifndef GB
-#define GB 3
-#endif
 namespace skerry::cuda {
 namespace {
 
@@ -29,28 +26,38 @@ struct Fragment {
   static constexpr int row_of(int lane, int entry) { return lane / 4 + entry / 2 * 8; }
   static constexpr int column_of(int lane, int entry) { return lane % 4 * 2 + entry % 2; }
 
-  /// Adds Σ a(row, k) b(k, column), for k below `depth`. All of a warp's lanes must call it.
-  template <class A, class B>
+  /// Adds Σ a(row, k) b(k, column), for k below `Steps * depth`. All of a warp's lanes call it.
+  template <int Steps = 1, class A, class B>
   SKERRY_DEVICE void add_product(int lane, const A& a, const B& b) {
 #ifdef __CUDACC__
-    const double upper = a(lane / 4, lane % 4);
-    const double lower = a(lane / 4 + 8, lane % 4);
-    const double right = b(lane % 4, lane / 4);
-#if __CUDA_ARCH__ >= 900
-    asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
-        "{%0,%1,%2,%3};"
-        : "+d"(values[0]), "+d"(values[1]), "+d"(values[2]), "+d"(values[3])
-        : "d"(upper), "d"(lower), "d"(right));
-#else
-    for (int half = 0; half < 2; ++half) {
-      asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
-          : "+d"(values[2 * half]), "+d"(values[2 * half + 1])
-          : "d"(half == 0 ? upper : lower), "d"(right));
+    double upper[Steps];
+    double lower[Steps];
+    double right[Steps];
+    for (int step = 0; step < Steps; ++step) {
+      const int k = step * depth + lane % 4;
+      upper[step] = a(lane / 4, k);
+      lower[step] = a(lane / 4 + 8, k);
+      right[step] = b(k, lane / 4);
     }
+    // The compiler would otherwise wait for each step's loads before it starts the next's.
+    if (Steps > 1) __syncwarp();
+    for (int step = 0; step < Steps; ++step) {
+#if __CUDA_ARCH__ >= 900
+      asm("mma.sync.aligned.m16n8k4.row.col.f64.f64.f64.f64 {%0,%1,%2,%3}, {%4,%5}, {%6}, "
+          "{%0,%1,%2,%3};"
+          : "+d"(values[0]), "+d"(values[1]), "+d"(values[2]), "+d"(values[3])
+          : "d"(upper[step]), "d"(lower[step]), "d"(right[step]));
+#else
+      for (int half = 0; half < 2; ++half) {
+        asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0,%1}, {%2}, {%3}, {%0,%1};"
+            : "+d"(values[2 * half]), "+d"(values[2 * half + 1])
+            : "d"(half == 0 ? upper[step] : lower[step]), "d"(right[step]));
+      }
 #endif
+    }
 #else
     for (int entry = 0; entry < 4; ++entry) {
-      for (int k = 0; k < depth; ++k)
+      for (int k = 0; k < Steps * depth; ++k)
         values[entry] += a(row_of(lane, entry), k) * b(k, column_of(lane, entry));
     }
 #endif
@@ -139,7 +146,7 @@ void add_squares(const double* packed, const Index* starts, const GramSums sums)
                   sums.parts + block.index * Tiling::area + top * Tiling::side + left);
     });
   };
-  for_blocks<threads, GB>(sums.groups * tiling.slices * tiling.tiles, threads, 0, task);
+  for_blocks<threads, 3>(sums.groups * tiling.slices * tiling.tiles, threads, 0, task);
 }
 
 void read_triangle(const GramSums sums, Index group, double* out, Index step) {
@@ -190,16 +197,17 @@ void multiply_slices(const Strided<T> a, const Lanes* b, const SlicedProduct pro
     const Index end = std::min(a.columns, (slice + 1) * product.length);
     warp.each([&](int lane) {
       Fragment sum;
-      for (Index first = slice * product.length; first < end; first += SlicedProduct::run) {
-#pragma unroll
-        for (int left = 0; left < SlicedProduct::run; left += Fragment::depth) {
-          const Index j = first + left;
-          const auto entry = [&](int i, int k) -> double {
-            const Index row = std::min(top + i, a.rows - 1);
-            return j + k < end ? a.data[row * a.row_step + (j + k) * a.column_step] : 0;
-          };
-          sum.add_product(lane, entry, [&](int k, int i) { return j + k < end ? b[j + k][i] : 0; });
-        }
+      Index first = slice * product.length;
+      const auto left = [&](int i, int k) -> double {
+        return a.data[std::min(top + i, a.rows - 1) * a.row_step + (first + k) * a.column_step];
+      };
+      const auto right = [&](int k, int j) { return b[first + k][j]; };
+      for (; first + SlicedProduct::run <= end; first += SlicedProduct::run)
+        sum.add_product<SlicedProduct::run / Fragment::depth>(lane, left, right);
+      for (; first < end; first += Fragment::depth) {
+        sum.add_product(
+            lane, [&](int i, int k) { return first + k < end ? left(i, k) : 0; },
+            [&](int k, int j) { return first + k < end ? right(k, j) : 0; });
       }
 #pragma unroll
       for (int k = 0; k < 4; ++k) {
@@ -237,7 +245,8 @@ void take_step(const Strided<double>& gram, const double* correlations, const Pa
       for (Index j = thread; j < product.rows; j += threads) {
         const double g = correlations[j] - product.at(j, lane);
         explained[thread] += step.b[j][lane] * (correlations[j] + g);
-        sum += step.relax(j, lane, g);
+        step.b[j][lane] = step.rule.thetas ? step.relaxed<true>(j, lane, g, sum)
+                                           : step.relaxed<false>(j, lane, g, sum);
       }
       return sum;
     });

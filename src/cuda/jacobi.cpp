@@ -13,16 +13,6 @@
 #include <cuda_fp8.h>
 #endif
 
-#ifndef LOADS
-#define LOADS 8
-#endif
-#ifndef BLOCKS
-#define BLOCKS 3
-#endif
-#ifndef PASSES
-#define PASSES 4
-#endif
-
 namespace skerry::cuda {
 namespace {
 
@@ -34,6 +24,8 @@ using regress::Strips;
 constexpr int tile_side = 16;
 static_assert(tile_side == regress::strip_rows && tile_side == lanes);
 constexpr int threads = tile_side * tile_side;
+constexpr int loads_in_flight = 8;
+constexpr int most_passes = 4;
 
 /// What a thread loads at once.
 struct alignas(16) Chunk {
@@ -101,7 +93,7 @@ struct Regions {
       : height(height_for(element_size)),
         // Wide regions leave fewer sums, but a small matrix needs many to fill the GPU.
         width(threads *
-              static_cast<int>(std::clamp<Index>(size / 128 / processor_count(), 1, PASSES))),
+              static_cast<int>(std::clamp<Index>(size / 128 / processor_count(), 1, most_passes))),
         down(ceil_div(size, height)),
         across(ceil_div(size, width)),
         step(std::max(down * height, across * width)) {}
@@ -114,7 +106,7 @@ struct Tables {
   static constexpr int height = Regions::height_for(sizeof(Stored));
   static constexpr int strips = height / tile_side;
 
-  T x[PASSES * threads];
+  T x[most_passes * threads];
   T mirror[height];
   T row_sums[strips][threads + 1];
   T column_sums[tile_side][threads + 1];
@@ -129,7 +121,7 @@ SKERRY_DEVICE void multiply_pass(const Chunk* chunks, int first_chunk, int first
   using T = Wide<Stored>;
   constexpr int loads = sizeof(Stored);
   constexpr int length = tile_side / loads;
-  constexpr int together = LOADS / loads > 0 ? LOADS / loads : 1;
+  constexpr int together = loads_in_flight / loads;
   const int row = thread / loads % tile_side;
   const auto column = [&](int k) {
     return (k / length * threads + thread) / (tile_side * loads) * tile_side +
@@ -217,8 +209,8 @@ void multiply_regions(const Strips a, const Regions regions, const double* x,
       sums[stripe * regions.step + top + i] = sum;
     });
   };
-  for_blocks<threads, sizeof(T) == 4 ? BLOCKS : 2>(regions.down * regions.across, threads,
-                                                   sizeof(Tables<Stored>), task);
+  for_blocks<threads, sizeof(T) == 4 ? 3 : 2>(regions.down * regions.across, threads,
+                                              sizeof(Tables<Stored>), task);
 }
 
 /// Adds up the regions' sums, with eight threads for each row.

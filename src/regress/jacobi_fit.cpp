@@ -43,12 +43,13 @@ class Steps {
     }
     for (; !gpu_ && count > 0; --count) {
       stopping.poll();
-      step_on_cpu();
+      step_.rule.thetas ? step_on_cpu<true>() : step_on_cpu<false>();
     }
     return std::ranges::none_of(paces_, &Pace::diverged);
   }
 
  private:
+  template <bool IsGaenet>
   void step_on_cpu() {
     // Copies, so that the compiler knows that the loops leave them alone.
     const PathStep step = step_;
@@ -60,8 +61,11 @@ class Steps {
     const Lanes squares = loss_.gradient(state_.b, state_.g);
     Lanes alignments = {};
     for (Index j = 0; j < size; ++j) {
+      Lanes next;
+#pragma GCC unroll 1
       for (Index lane = 0; lane < batch; ++lane)
-        alignments[lane] += step.relax(j, lane, state_.g[j][lane]);
+        next[lane] = step.relaxed<IsGaenet>(j, lane, state_.g[j][lane], alignments[lane]);
+      step.b[j] = next;
     }
     for (Index lane = 0; lane < batch; ++lane)
       paces_[lane].steer(squares[lane], alignments[lane], step.target_square);

@@ -106,6 +106,19 @@ def test_text(program, name):
     expect_same_fit(program, 2, name + (" --target x1" if name == "x.csv" else ""))
 
 
+def test_ranks_cut_back_a_grid_together(program):
+    x, y, _ = planted(40, 36)
+    x[:, 18:] += np.geomspace(2e6, 3e6, 18)
+    x[:, 0] *= 1e-3
+    np.save("x", x)
+    np.save("y", y)
+    options = "--model ridge --no-intercept --no-standardize --lambda-count 16"
+    command = f"regress cv x.npy --target y.npy {options} -o fit"
+    alone, shared = program(command), program.on_ranks(3)(command)
+    assert shared["lambdas"] == pytest.approx(alone["lambdas"])
+    assert shared["cv"]["error_min"] == pytest.approx(alone["cv"]["error_min"])
+
+
 def test_a_bad_number_in_one_ranks_rows(program):
     x, y, _ = planted(200, 5)
     x[100, 3] = np.inf
@@ -115,6 +128,7 @@ def test_a_bad_number_in_one_ranks_rows(program):
     assert message.count("error") == message.count("row 101, column 4") == 1
 
 
+@slow
 def test_a_fold_that_fails_on_one_rank(program):
     # Only the second fold's fit has two columns so alike that it needs many steps.
     x, y, _ = planted(60, 5)

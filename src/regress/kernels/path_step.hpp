@@ -27,6 +27,12 @@ struct Pace {
 using Paces = std::array<Pace, batch>;
 using Flags = std::array<bool, batch>;
 
+/// Like std::clamp, whose references keep a loop from being vectorised.
+constexpr double within(double value, double least, double most) {
+  const double raised = value < least ? least : value;
+  return most < raised ? most : raised;
+}
+
 /// The penalty's part in a step.
 struct Rule {
   const Term* terms;
@@ -45,21 +51,22 @@ struct Rule {
   }
 
   /// The coefficient that follows `b`, whose slope is `g`.
+  template <bool IsGaenet>
   constexpr double next(Index j, Index lane, double b, double g, double omega) const {
-    const Term& term = terms[j];
+    const Term term = terms[j];
     double value = b + omega * g;
-    if (thetas) {
+    if constexpr (IsGaenet) {
       value = dropped[j][lane] ? 0 : value / (1 + omega * diagonal(j, lane, b));
     } else {
       const double step = omega * lambda[lane];
       const double threshold = step * term.l1;
-      value = (value - std::min(std::max(value, -threshold), threshold)) / (1 + step * term.l2);
+      value = (value - within(value, -threshold, threshold)) / (1 + step * term.l2);
     }
-    return std::min(std::max(value, term.lower), term.upper);
+    return within(value, term.lower, term.upper);
   }
 };
 
-/// A step is `advance`, the slopes at the new b, `relax`, and `Pace::steer`.
+/// A step is `advance`, the slopes at the new b, `relaxed`, and `Pace::steer`.
 struct PathStep {
   Rule rule;
   double omega;
@@ -73,11 +80,12 @@ struct PathStep {
     previous[j][lane] = now;
   }
 
-  /// Returns the coefficient's part of the alignment.
-  constexpr double relax(Index j, Index lane, double g) const {
-    const double start = b[j][lane];
-    const double now = b[j][lane] = rule.next(j, lane, start, g, omega);
-    return (now - start) * (now - previous[j][lane]);
+  /// Returns the coefficient that follows, and adds its part to the alignment.
+  template <bool IsGaenet>
+  constexpr double relaxed(Index j, Index lane, double g, double& alignment) const {
+    const double next = rule.next<IsGaenet>(j, lane, b[j][lane], g, omega);
+    alignment += (next - b[j][lane]) * (next - previous[j][lane]);
+    return next;
   }
 };
 
