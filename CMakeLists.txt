@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.22)
+cmake_minimum_required(VERSION 3.25)
 project(skerry VERSION 0.1.0 LANGUAGES CXX)
 
 option(SKERRY_PYTHON "Build the Python extension" OFF)
@@ -37,14 +37,14 @@ target_compile_options(skerry_internal INTERFACE
   -Wall -Wextra -Wpedantic -Wshadow $<$<BOOL:${SKERRY_WERROR}>:-Werror>)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/src/(cuda|modules|plot)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/src/(cuda|io/fits|modules|plot)/[^/]*$")
 add_library(skerry SHARED ${sources})
 add_library(skerry::skerry ALIAS skerry)
 target_compile_features(skerry PUBLIC cxx_std_20)
 target_include_directories(skerry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(skerry PRIVATE
-  skerry_internal PkgConfig::highway PkgConfig::fits Threads::Threads ${libcsv} ${CMAKE_DL_LIBS})
+  skerry_internal PkgConfig::highway Threads::Threads ${libcsv} ${CMAKE_DL_LIBS})
 target_compile_definitions(skerry PRIVATE
   SKERRY_VERSION="${PROJECT_VERSION}" "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2)")
 # Neither flag changes a result. They let plain loops with sqrt or a choice be vectorised.
@@ -57,7 +57,11 @@ set_target_properties(skerry_program PROPERTIES OUTPUT_NAME skerry)
 target_link_libraries(skerry_program PRIVATE skerry skerry_internal CLI11::CLI11)
 # It only parses arguments, and CLI11 takes twice as long to compile at -O3.
 target_compile_options(skerry_program PRIVATE $<$<CONFIG:Release>:-O1>)
-set(modules)
+
+file(GLOB fits_sources CONFIGURE_DEPENDS src/io/fits/*.cpp)
+add_library(skerry_fits MODULE ${fits_sources})
+target_link_libraries(skerry_fits PRIVATE skerry skerry_internal PkgConfig::fits)
+set(modules skerry_fits)
 
 include(cmake/cuda.cmake)
 include(cmake/genome.cmake)

@@ -26,7 +26,7 @@ foreach(source ${gpu_timers})
 endforeach()
 
 if(TARGET skerry_cuda AND SKERRY_TESTS)
-  set(kit_targets skerry skerry_cuda skerry_program skerry_tests ${timers})
+  set(kit_targets skerry skerry_cuda skerry_fits skerry_program skerry_tests ${timers})
   list(TRANSFORM kit_targets REPLACE ".+" "$<TARGET_FILE:\\0>" OUTPUT_VARIABLE kit_files)
   add_custom_target(gpu_kit
     COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/gpu/pack ${PROJECT_BINARY_DIR}/gpu-kit ${kit_files})

@@ -8,6 +8,7 @@
 #include <numbers>
 #include <utility>
 
+#include "io/fits.hpp"
 #include "io/formats.hpp"
 #include "io/text.hpp"
 #include "skerry/error.hpp"
@@ -143,7 +144,7 @@ double degrees_in(std::string_view unit) {
 }
 
 std::unique_ptr<CatalogueFile> CatalogueFile::open(const Path& path) {
-  if (format_of(path) == ImageFormat::fits) return open_fits_catalogue(path);
+  if (format_of(path) == ImageFormat::fits) return fits().open_catalogue(path);
   return std::make_unique<TextCatalogue>(path);
 }
 

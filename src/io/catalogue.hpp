@@ -29,6 +29,4 @@ class CatalogueFile {
 /// The degrees in a unit of RA or Dec, such as "rad" or "[deg]". 0 if it is none.
 double degrees_in(std::string_view unit);
 
-std::unique_ptr<CatalogueFile> open_fits_catalogue(const Path& path);
-
 }  // namespace skerry::io

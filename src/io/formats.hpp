@@ -2,10 +2,9 @@
 
 #include "io/image.hpp"
 
-// One reader and one writer for each ImageFormat.
+// One reader and one writer for each ImageFormat but FITS.
 namespace skerry::io {
 
-Image read_fits(const Path& path);
 Array read_npy(const Path& path);
 
 /// Empty rows and columns at the edge mean nothing in a table, but could be pixels in an image.
@@ -18,8 +17,6 @@ struct TextTable {
 };
 TextTable read_text(const Path& path, TextKind kind);
 
-std::unique_ptr<ImageWriter> fits_writer(const Path& path, const Shape& shape, DType dtype,
-                                         const ImageHeader& header);
 std::unique_ptr<ImageWriter> npy_writer(const Path& path, const Shape& shape, DType dtype,
                                         const ImageHeader& header);
 std::unique_ptr<ImageWriter> text_writer(const Path& path, const Shape& shape,

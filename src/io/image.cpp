@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "io/fits.hpp"
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
 
@@ -27,7 +28,7 @@ ImageFormat format_of(const Path& path) {
 
 Image read_image(const Path& path) {
   const ImageFormat format = format_of(path);
-  if (format == ImageFormat::fits) return read_fits(path);
+  if (format == ImageFormat::fits) return fits().read_image(path);
   if (format == ImageFormat::npy) return {read_npy(path)};
   const Array table = read_text(path, TextKind::image).values;
   const bool is_line = table.shape()[0] == 1 || table.shape()[1] == 1;
@@ -37,7 +38,7 @@ Image read_image(const Path& path) {
 std::unique_ptr<ImageWriter> ImageWriter::create(const Path& path, const Shape& shape, DType dtype,
                                                  const ImageHeader& header) {
   const ImageFormat format = format_of(path);
-  if (format == ImageFormat::fits) return fits_writer(path, shape, dtype, header);
+  if (format == ImageFormat::fits) return fits().create_image(path, shape, dtype, header);
   if (format == ImageFormat::npy) return npy_writer(path, shape, dtype, header);
   return text_writer(path, shape, header);
 }

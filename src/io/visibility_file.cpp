@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "core/module.hpp"
+#include "io/fits.hpp"
 #include "io/formats.hpp"
 #include "io/text.hpp"
 #include "io/visibility_rows.hpp"
@@ -226,7 +227,7 @@ std::unique_ptr<VisibilityFile> open_visibilities(const Path& path,
     if (name.ends_with(ending))
       throw InputError(fmt::format("{} is an archive; unpack it first", path.string()));
   }
-  return open_uvfits(path, selection);
+  return fits().open_uvfits(path, selection);
 }
 
 void refuse_to_replace(const Path& path) {
@@ -251,7 +252,7 @@ std::unique_ptr<radio::VisibilitySink> create_visibilities(const Path& path,
   const std::string extension = extension_of(named);
   if (extension == ".ms") return create_measurement_set(target, observation, provenance, overwrite);
   if (extension == ".uvfits" || extension == ".uvf" || extension == ".fits")
-    return create_uvfits(target, observation, provenance, overwrite);
+    return fits().create_uvfits(target, observation, provenance, overwrite);
   throw InputError(fmt::format("the output {} must end in .ms or .uvfits", path.string()));
 }
 

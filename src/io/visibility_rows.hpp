@@ -95,15 +95,11 @@ std::unique_ptr<casa::Table> open_table(const Path& path, bool writable, bool cr
 std::unique_ptr<VisibilityFile> open_measurement_set(const Path& path,
                                                      const VisibilitySelection& selection,
                                                      Purpose purpose, bool writable);
-std::unique_ptr<VisibilityFile> open_uvfits(const Path& path, const VisibilitySelection& selection);
 
 [[noreturn]] void refuse_to_replace(const Path& path);
 std::unique_ptr<radio::VisibilitySink> create_measurement_set(const Path& path,
                                                               const radio::Observation& observation,
                                                               const std::string& provenance,
                                                               bool overwrite);
-std::unique_ptr<radio::VisibilitySink> create_uvfits(const Path& path,
-                                                     const radio::Observation& observation,
-                                                     const std::string& provenance, bool overwrite);
 
 }  // namespace skerry::io

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numbers>
 
-#include "io/fits_file.hpp"
+#include "io/fits/file.hpp"
 #include "io/formats.hpp"
 #include "io/staging.hpp"
 #include "io/visibility_rows.hpp"

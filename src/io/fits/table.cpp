@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "io/catalogue.hpp"
-#include "io/fits_file.hpp"
+#include "io/fits/file.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::io {

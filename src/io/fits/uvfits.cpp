@@ -8,7 +8,7 @@
 #include <numbers>
 #include <optional>
 
-#include "io/fits_file.hpp"
+#include "io/fits/file.hpp"
 #include "io/formats.hpp"
 #include "io/text.hpp"
 #include "io/visibility_rows.hpp"
