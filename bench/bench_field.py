@@ -180,7 +180,9 @@ def ranks() -> Iterator[Result]:
                 f"-o {folder}/out"
             ).split()
             one, two = best_times(
-                partial(run_json, PROGRAM, *words), partial(run_json, *on_ranks(2), *words), rounds=2
+                partial(run_json, PROGRAM, *words),
+                partial(run_json, *on_ranks(2), *words),
+                rounds=2,
             )
         detail = f"{duration(two)} against {duration(one)}"
         yield Result(f"field two ranks, {name}", "one process", one / two, 1.8, detail)

@@ -136,7 +136,9 @@ def messenger() -> Iterator[Result]:
             times = [problem.run("field sample", options, n * chains) for n in (few, many)]
             ours = (times[1] - times[0]) / (many - few)
             variance = float(np.load(Path(folder) / "out" / "variance.npy").mean())
-        peers = {f"JAX, {name}": partial(in_jax, generator=name) for name in ("threefry2x32", "rbg")}
+        peers = {
+            f"JAX, {name}": partial(in_jax, generator=name) for name in ("threefry2x32", "rbg")
+        }
         for name, make in (peers | {"CuPy": in_cupy}).items():
             peer = make(problem, chains)
             # The same posterior shows that it is the same algorithm.

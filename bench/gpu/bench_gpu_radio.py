@@ -8,9 +8,9 @@ from typing import Any
 
 import cupy
 import numpy as np
-from timers import best_time, run_timer
 
 from harness import Result, duration
+from timers import best_time, run_timer
 
 FOLDER = tempfile.TemporaryDirectory()
 DATA = Path(FOLDER.name)
