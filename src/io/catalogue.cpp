@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <numbers>
 #include <utility>
 
@@ -20,27 +19,21 @@ class TextCatalogue final : public CatalogueFile {
  public:
   /// The names are on the last line, commented or not, before the first row of data. A row of
   /// units and a rule of dashes may come between.
-  explicit TextCatalogue(const Path& path) : name_(path.string()), stream_(path) {
-    const File readable(path, File::Mode::read);
-    std::vector<std::string_view> cells;
-    std::string previous(1 << 16, ' ');
-    previous.resize(stream_.rdbuf()->sgetn(previous.data(), std::ssize(previous)));
-    if (previous.find('\n') == std::string::npos && previous.find('\r') != std::string::npos)
-      line_end_ = '\r';
-    stream_.seekg(0);
-    previous.clear();
+  explicit TextCatalogue(const Path& path) : path_(path) {
+    Lines lines(path);
+    if (std::filesystem::is_fifo(path)) {
+      throw InputError(fmt::format("{} is a pipe, but a catalogue is read twice; save it to a file",
+                                   path.string()));
+    }
+    Cells cells;
+    std::string previous;
     std::string before_previous;
-    for (std::string line; start_ = stream_.tellg(), next_line(line); ++skipped_lines_) {
-      if (line.find('\0') != std::string::npos) {
-        throw InputError(
-            fmt::format("{} is not UTF-8 text, and its name does not end in .fits", name_));
-      }
-      std::string_view text = trimmed(line, " \r");
-      if (text.starts_with("\uFEFF")) text.remove_prefix(3);
-      const bool comment = text.starts_with('#');
-      text = trimmed(text, "# ");
-      if (trimmed(text, " \t,;\"-=").empty()) continue;
-      for (const char separator : {';', ',', '\t', ' '}) {
+    for (std::string_view line; lines.next(line);) {
+      const bool comment = is_empty_row(without_comment(line));
+      const std::string_view text =
+          comment ? trimmed(line, "# ") : trimmed(without_comment(line), " ");
+      if (trimmed(text, " \t,;|\"-=").empty()) continue;
+      for (const char separator : {';', ',', '\t', '|', ' '}) {
         split(text, separator, cells);
         if (comment || cells.size() < 4 || std::ranges::count_if(cells, looks_numeric) < 2)
           continue;
@@ -50,51 +43,43 @@ class TextCatalogue final : public CatalogueFile {
         if (cells.size() != width || std::ranges::count_if(cells, looks_numeric) >= 2) continue;
         names_.assign(cells.begin(), cells.end());
         separator_ = separator;
+        first_line_ = lines.number();
         return;
       }
       before_previous = std::exchange(previous, text);
     }
-    throw InputError(
-        fmt::format("{} needs a line that names every column, and then rows of numbers", name_));
+    throw InputError(fmt::format(
+        "{} needs a line that names every column, and then rows of numbers", path_.string()));
   }
 
   void read(std::span<const std::size_t> columns,
             const std::function<void(const Columns&)>& visit) override {
-    stream_.clear();
-    stream_.seekg(start_);
+    Lines lines(path_);
+    NumberReader numbers;
     Columns part(columns.size());
-    std::vector<std::string_view> cells;
-    Index number = skipped_lines_;
-    for (std::string line; next_line(line);) {
-      ++number;
-      const std::string_view text = trimmed(without_comment(line), " \r");
-      if (trimmed(text, " \t,;\"").empty()) continue;
-      split(text, separator_, cells);
+    Cells cells;
+    for (std::string_view line; lines.next(line);) {
+      line = without_comment(line);
+      if (lines.number() < first_line_ || is_empty_row(line)) continue;
+      split(line, separator_, cells);
       if (cells.size() != names_.size()) {
-        throw InputError(
-            fmt::format("line {} of {} has {} values for {} columns; the file is ragged or cut off",
-                        number, name_, cells.size(), names_.size()));
+        lines.fail(fmt::format("has {} values for {} columns; the file is ragged or cut off",
+                               cells.size(), names_.size()));
       }
       for (std::size_t i = 0; i < columns.size(); ++i)
-        part[i].push_back(value_of(cells[columns[i]], number) * factors_[columns[i]]);
+        part[i].push_back(numbers.require(cells[columns[i]], lines) * factors_[columns[i]]);
       if (part[0].size() < 4096) continue;
       visit(part);
       for (auto& column : part) column.clear();
     }
+    // Positions alone may not show which mark is decimal, and are never in thousands.
+    if (columns.size() > 2) numbers.check_marks(path_, separator_);
     visit(part);
   }
 
  private:
-  bool next_line(std::string& line) {
-    if (!std::getline(stream_, line, line_end_)) return false;
-    constexpr std::string_view minus = "\u2212";
-    for (auto at = line.find(minus); at != std::string::npos; at = line.find(minus, at))
-      line.erase(at, minus.size() - 1)[at] = '-';
-    return true;
-  }
-
   /// Sets each column's factor. Returns whether the cells are units, as those of RA and Dec show.
-  bool take_units(const std::vector<std::string_view>& cells, std::size_t width) {
+  bool take_units(const Cells& cells, std::size_t width) {
     factors_.assign(width, 1);
     const auto is_angle = [](std::string_view cell) { return degrees_in(cell) > 0; };
     const auto is_position = [](std::string_view cell) {
@@ -108,29 +93,16 @@ class TextCatalogue final : public CatalogueFile {
       if (cells.size() != width) {
         throw InputError(fmt::format(
             "{} has {} units for {} columns, so it is unclear which is in {}; give each a unit",
-            name_, cells.size(), width, cells[i]));
+            path_.string(), cells.size(), width, cells[i]));
       }
       factors_[i] = degrees;
     }
     return true;
   }
 
-  double value_of(std::string_view cell, Index line) const {
-    if (const auto value = parse_number(cell)) return *value;
-    if (cell.empty() || is_missing(cell)) return NAN;
-    std::string plain(cell);
-    std::ranges::replace(plain, ',', '.');
-    if (const auto value = parse_number(plain)) return *value;
-    throw InputError(
-        fmt::format("line {} of {} has '{:.40}' where a number should be", line, name_, cell));
-  }
-
-  std::string name_;
-  std::ifstream stream_;
-  std::streampos start_;
-  Index skipped_lines_ = 0;
+  Path path_;
+  Index first_line_ = 0;
   char separator_ = ',';
-  char line_end_ = '\n';
   std::vector<double> factors_;
 };
 

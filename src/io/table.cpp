@@ -1,14 +1,11 @@
 #include "io/table.hpp"
 
-#include <csv.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 #include <functional>
 #include <map>
-#include <set>
-#include <utility>
 
 #include "io/formats.hpp"
 #include "io/text.hpp"
@@ -17,68 +14,33 @@
 namespace skerry::io {
 namespace {
 
-using Cells = std::vector<std::string>;
 using RowVisit = std::function<bool(Cells& cells, Index line)>;
 
-/// Calls `visit` on each row that is not blank, until it returns false. A space as the separator
-/// stands for any run of blanks. Returns false if a quote was left open.
-bool each_row(std::string_view text, char separator, const RowVisit& visit) {
-  struct State {
-    csv_parser parser{};
-    Cells cells;
-    bool ended = false;
-    ~State() { csv_free(&parser); }
-  } state;
-  csv_init(&state.parser, 0);
-  csv_set_delim(&state.parser, separator);
-  const auto add_cell = [](void* bytes, std::size_t size, void* context) {
-    std::string& cell =
-        static_cast<State*>(context)->cells.emplace_back(static_cast<char*>(bytes), size);
-    cell.erase(cell.find_last_not_of(' ') + 1).erase(0, cell.find_first_not_of(' '));
-  };
-  const auto end_row = [](int, void* context) { static_cast<State*>(context)->ended = true; };
-  bool open = false;
-  for (Index line = 1, first_line = 1; !text.empty(); ++line) {
-    const std::string_view part = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(text.size(), part.size() + 1));
-    if (!open && part.find_first_not_of(" \t") == std::string_view::npos) continue;
-    if (!open) first_line = line;
-    csv_parse(&state.parser, part.data(), part.size(), add_cell, end_row, &state);
-    csv_parse(&state.parser, "\n", 1, add_cell, end_row, &state);
-    open = !std::exchange(state.ended, false);
-    if (open) continue;
-    if (separator == ' ') std::erase(state.cells, "");
-    if (!state.cells.empty() && !visit(state.cells, first_line)) break;
-    state.cells.clear();
+/// Calls `visit` on each row that is not blank, until it returns false. Returns the line of a row
+/// whose quote is never closed, or else 0.
+Index each_row(std::string_view text, char separator, const RowVisit& visit) {
+  Cells cells;
+  for (Index line = 1, taken = 0; !text.empty(); line += taken) {
+    const std::size_t first = text.find_first_not_of(" \t");
+    const bool blank = first == std::string_view::npos || text[first] == '\n';
+    taken = take_row(text, separator, cells);
+    if (taken == 0) return line;
+    if (!blank && !visit(cells, line)) break;
   }
-  return !open;
+  return 0;
 }
 
-std::optional<double> with_decimal_comma(std::string cell) {
-  const std::size_t comma = cell.find(',');
-  if (comma == std::string::npos) return std::nullopt;
-  cell[comma] = '.';
-  return parse_number(cell);
-}
-
-bool is_number(const std::string& cell) { return parse_number(cell) || with_decimal_comma(cell); }
+bool is_number(std::string_view cell) { return NumberReader().read(cell, 0).has_value(); }
 
 Index filled_width(const Cells& cells) {
   return cells.rend() -
-         std::find_if_not(cells.rbegin(), cells.rend(), std::mem_fn(&std::string::empty));
+         std::find_if_not(cells.rbegin(), cells.rend(), std::mem_fn(&std::string_view::empty));
 }
 
-bool is_word(const std::string& cell) { return !is_number(cell) && !marks_missing(cell); }
+bool is_word(std::string_view cell) { return !is_number(cell) && !marks_missing(cell); }
 
-bool starts_comment(const std::string& cell) {
+bool starts_comment(std::string_view cell) {
   return !cell.empty() && without_comment(cell).empty();
-}
-
-/// Whether the mark at `mark` is placed as a thousands separator would be, as in 12,500.
-bool may_group_thousands(const std::string& cell, std::size_t mark) {
-  const std::size_t first = cell.find_first_not_of("+-");
-  return cell.size() == mark + 4 && mark - first <= 3 && mark > first && cell[first] != '0' &&
-         cell.find_first_of("eE") == std::string::npos;
 }
 
 struct Dialect {
@@ -96,9 +58,11 @@ Dialect dialect_of(std::string_view text) {
     if (text.substr(0, 1 << 20).find(separator) == std::string_view::npos) continue;
     std::map<Index, Index> widths;
     Index rows = 0;
+    Index comments = 0;
     each_row(text, separator, [&](const Cells& cells, Index) {
       if (filled_width(cells) == 0) return true;
-      if (!cells[0].starts_with('#')) ++widths[filled_width(cells)];
+      if (cells[0].starts_with('#')) return ++comments < 1000;
+      ++widths[filled_width(cells)];
       return ++rows < 40;
     });
     for (const auto& [width, count] : widths) {
@@ -119,7 +83,7 @@ Index line_naming(std::string_view text, char separator, const std::string& name
   Index found = 0;
   each_row(name.empty() ? "" : text, separator, [&](const Cells& cells, Index line) {
     if (std::ranges::any_of(cells, is_number)) return !is_number(cells[0]) && line < 40;
-    if (std::ranges::count(cells, name) > 0) found = line;
+    if (std::ranges::count(cells, name, unquoted) > 0) found = line;
     return found == 0 && line < 40;
   });
   return found;
@@ -127,10 +91,10 @@ Index line_naming(std::string_view text, char separator, const std::string& name
 
 class TableBuilder {
  public:
-  TableBuilder(const Path& path, Dialect dialect, const TableHints& hints)
-      : table_{path.string()}, dialect_(dialect), hints_(hints) {}
+  TableBuilder(const Path& path, std::string_view text, Dialect dialect, const TableHints& hints)
+      : table_{path.string()}, text_(text), dialect_(dialect), hints_(hints) {}
 
-  /// Reads the numbers. Text is only noted here, since most columns have none.
+  /// Reads the numbers. Text waits for a second pass, since most tables have none.
   void add_row(Cells& cells, Index line) {
     if (filled_width(cells) == 0) {
       if (table_.rows > 0 && empty_line_ == 0) empty_line_ = line;
@@ -147,33 +111,29 @@ class TableBuilder {
                                    line, table_.source, cells.size(), width));
     }
     for (std::size_t j = 0; j < width; ++j)
-      table_.columns[j].numbers.push_back(number_in(cells[j], j, line));
+      waiting_.push_back(numbers_.read(cells[j], line).value_or(NAN));
+    if (waiting_.size() == tile_rows * width) store_rows();
     table_.lines.push_back(line);
     table_.empty_line = empty_line_;
     ++table_.rows;
   }
 
-  Table finish(std::string_view text) {
+  Table finish() {
     if (table_.rows == 0) throw InputError(fmt::format("{} holds no rows of data", table_.source));
-    if (comma_line_ > 0 && (point_line_ > 0 || !comma_is_decimal_)) {
-      throw InputError(fmt::format(
-          "line {} of {} has a comma within a number that may be a decimal mark or a thousands "
-          "separator; save it with decimal points and no separators",
-          comma_line_, table_.source));
-    }
-    if (dialect_.separator == ';' && point_line_ > 0 && !point_is_decimal_) {
-      throw InputError(fmt::format(
-          "line {} of {} has a point within a number that may be a decimal mark or a thousands "
-          "separator; save it with no thousands separators, or with commas between the cells",
-          point_line_, table_.source));
-    }
+    numbers_.check_marks(table_.source, dialect_.separator);
+    store_rows();
+    std::vector<std::size_t> with_text;
     for (std::size_t j = 0; j < table_.columns.size(); ++j) {
-      if (std::ranges::count(hints_.text_columns, table_.columns[j].name) > 0) with_text_.insert(j);
+      const TableColumn& column = table_.columns[j];
+      if (std::ranges::any_of(column.numbers, [](double value) { return std::isnan(value); }) ||
+          std::ranges::count(hints_.text_columns, column.name) > 0) {
+        with_text.push_back(j);
+      }
     }
     Index row = 0;
-    each_row(with_text_.empty() ? "" : text, dialect_.separator, [&](Cells& cells, Index line) {
+    each_row(with_text.empty() ? "" : text_, dialect_.separator, [&](Cells& cells, Index line) {
       if (line != table_.lines[row]) return true;
-      for (const std::size_t j : with_text_) table_.columns[j].texts.push_back(std::move(cells[j]));
+      for (const std::size_t j : with_text) table_.columns[j].texts.push_back(unquoted(cells[j]));
       return ++row < table_.rows;
     });
     std::erase_if(table_.columns, [&](const TableColumn& column) {
@@ -200,49 +160,46 @@ class TableBuilder {
     if (hints_.has_header.value_or(true) && !title_.empty() && std::ssize(title_) + 1 == width &&
         (cells[0] == "1" || (is_word(cells[0]) && numbers > 0))) {
       table_.columns.push_back({""});
-      for (const std::string& name : title_) table_.columns.push_back({name});
+      for (const std::string_view name : title_) table_.columns.push_back({unquoted(name)});
       return true;
     }
     table_.has_header = hints_.has_header.value_or(
         words > 0 || (cells[0].empty() && numbers + 1 == width && cells[1] == "0"));
     // NumPy writes its header as a comment.
-    if (cells[0].starts_with("# ")) cells[0].erase(0, 2);
+    if (cells[0].starts_with("# ")) cells[0].remove_prefix(2);
     for (Index j = 0; j < std::max(width, std::min(std::ssize(cells), dialect_.width)); ++j) {
-      table_.columns.push_back({table_.has_header ? cells[j] : fmt::format("x{}", j + 1)});
+      table_.columns.push_back(
+          {table_.has_header ? unquoted(cells[j]) : fmt::format("x{}", j + 1)});
     }
     return !table_.has_header;
   }
 
-  double number_in(const std::string& cell, std::size_t column, Index line) {
-    if (const auto value = parse_number(cell)) {
-      if (const auto point = point_is_decimal_ ? std::string::npos : cell.find('.');
-          point != std::string::npos) {
-        point_is_decimal_ = !may_group_thousands(cell, point);
-        if (point_line_ == 0) point_line_ = line;
-      }
-      if (std::isnan(*value)) with_text_.insert(column);
-      return *value;
+  /// Rows go to their columns in tiles, since a wide table's columns do not stay in the cache.
+  void store_rows() {
+    const std::size_t width = table_.columns.size();
+    if (table_.columns[0].numbers.empty()) {
+      const std::size_t most_rows =
+          std::min<std::size_t>(std::ranges::count(text_, '\n'), text_.size() / width) + 1;
+      for (TableColumn& column : table_.columns) column.numbers.reserve(most_rows);
     }
-    if (const auto value = with_decimal_comma(cell)) {
-      comma_is_decimal_ |= !may_group_thousands(cell, cell.find(','));
-      if (comma_line_ == 0) comma_line_ = line;
-      return *value;
+    for (std::size_t j = 0; j < width; ++j) {
+      for (std::size_t i = j; i < waiting_.size(); i += width)
+        table_.columns[j].numbers.push_back(waiting_[i]);
     }
-    with_text_.insert(column);
-    return NAN;
+    waiting_.clear();
   }
 
+  static constexpr std::size_t tile_rows = 16;
+
   Table table_;
+  std::string_view text_;
   Dialect dialect_;
   const TableHints& hints_;
   /// The last row skipped before the table, if it was all words.
   Cells title_;
   Index empty_line_ = 0;
-  std::set<std::size_t> with_text_;
-  Index comma_line_ = 0;
-  Index point_line_ = 0;
-  bool point_is_decimal_ = false;
-  bool comma_is_decimal_ = false;
+  NumberReader numbers_;
+  std::vector<double> waiting_;
 };
 
 }  // namespace
@@ -261,15 +218,24 @@ bool marks_missing(std::string_view cell) {
 Table read_table(const Path& path, const TableHints& hints) {
   const std::string text = read_plain_text(path);
   const Dialect dialect = dialect_of(text);
-  TableBuilder builder(path, dialect, hints);
+  TableBuilder builder(path, text, dialect, hints);
   const Index first_line =
       hints.has_header.value_or(true) ? line_naming(text, dialect.separator, hints.name) : 0;
-  const bool closed = each_row(text, dialect.separator, [&](Cells& cells, Index line) {
+  std::size_t unreported = 0;
+  const Index open = each_row(text, dialect.separator, [&](Cells& cells, Index line) {
+    if (hints.progress && (unreported += cells.size()) >= 1 << 18) {
+      hints.progress(static_cast<double>(cells[0].data() - text.data()) /
+                     static_cast<double>(text.size()));
+      unreported = 0;
+    }
     if (line >= first_line) builder.add_row(cells, line);
     return true;
   });
-  if (!closed) throw InputError(fmt::format("{} has a quote that is never closed", path.string()));
-  return builder.finish(text);
+  if (open > 0) {
+    throw InputError(
+        fmt::format("line {} of {} has a quote that is never closed", open, path.string()));
+  }
+  return builder.finish();
 }
 
 std::string text_cell(std::string_view text) {
@@ -278,9 +244,9 @@ std::string text_cell(std::string_view text) {
   if (first != std::string::npos && cell.find_first_of("=+-@\t\r") == first)
     cell.insert(cell.begin(), '\'');
   if (cell.find_first_of(",;\"\t\r\n") == std::string::npos) return cell;
-  std::string quoted(2 * cell.size() + 2, ' ');
-  quoted.resize(csv_write(quoted.data(), quoted.size(), cell.data(), cell.size()));
-  return quoted;
+  std::string quoted = "\"";
+  for (const char letter : cell) quoted.append(letter == '"' ? 2 : 1, letter);
+  return quoted + '"';
 }
 
 }  // namespace skerry::io

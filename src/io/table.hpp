@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -39,6 +40,8 @@ struct TableHints {
   std::optional<bool> has_header = {};
   /// The likely name of a column, which tells the header from a title that is as wide.
   std::string name = {};
+  /// Called now and then with the share that has been read. It may throw.
+  std::function<void(double)> progress = {};
 };
 
 /// Whether a cell is empty, a mark such as NA, or a spreadsheet's error.
@@ -58,6 +61,6 @@ struct LibsvmData {
   std::vector<double> values;
 };
 
-LibsvmData read_libsvm(const Path& path);
+LibsvmData read_libsvm(const Path& path, const std::function<void(double)>& progress = {});
 
 }  // namespace skerry::io

@@ -5,217 +5,173 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
+#include <cstring>
 
+#include "core/memory.hpp"
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::io {
 namespace {
 
-constexpr std::string_view blanks = " \t";
 constexpr auto nowhere = std::string_view::npos;
 
+/// In place, as `to` is no longer than `from`.
 void replace_all(std::string& text, std::string_view from, std::string_view to) {
-  std::string result;
-  std::size_t done = 0;
-  for (auto at = text.find(from); at != nowhere; at = text.find(from, done)) {
-    result.append(text, done, at - done).append(to);
-    done = at + from.size();
+  std::size_t at = text.find(from);
+  if (at == nowhere) return;
+  std::size_t length = at;
+  while (at < text.size()) {
+    const std::size_t start = at + from.size();
+    at = std::min(text.find(from, start), text.size());
+    length += to.copy(&text[length], to.size());
+    std::memmove(&text[length], &text[start], at - start);
+    length += at - start;
   }
-  if (done > 0) text = result.append(text, done);
+  text.resize(length);
 }
 
-class TableReader {
- public:
-  TableReader(const Path& path, TextKind kind)
-      : name_(path.string()), is_image_(kind == TextKind::image) {}
+void require_text(std::string_view bytes, const Path& path) {
+  if (bytes.find('\0') == nowhere) return;
+  throw InputError(
+      fmt::format("{} is not UTF-8 text. Save UTF-16 text as UTF-8, unpack compressed text, and "
+                  "give a binary file the extension .fits or .npy",
+                  path.string()));
+}
 
-  void read_line(std::string_view line) {
-    ++line_number_;
-    line = trimmed(without_comment(line), " ");
-    if (trimmed(line, " \t,;\"").empty()) {
-      if (is_image_ && !trimmed(line, blanks).empty()) ++empty_rows_;
-      return;
-    }
-    if (columns_ == 0 && !starts_table(line)) return;
-    if (values_.empty() && empty_rows_ > 0) refuse_empty_edge();
-    values_.resize(values_.size() + std::exchange(empty_rows_, 0) * columns_, NAN);
-    split(line, separator_, cells_);
-    // Empty cells at the end of a line are only the mark of how it was saved.
-    while (cells_.size() > columns_ && cells_.back().empty()) cells_.pop_back();
-    if (cells_.size() != columns_) {
-      fail(fmt::format("has {} values where earlier lines have {}; the file is ragged or cut off",
-                       cells_.size(), columns_));
-    }
-    for (const std::string_view cell : cells_) {
-      const std::optional<double> value = cell.empty() ? NAN : cell_value(cell);
-      if (!value) fail(fmt::format("has '{:.40}' where a number should be", cell));
-      values_.push_back(*value);
-    }
-    if (!cells_.back().empty()) last_column_used_ = true;
-  }
+void make_plain(std::string& text) {
+  replace_all(text, "\uFEFF", "");
+  replace_all(text, "\u00A0", " ");
+  replace_all(text, "\u2212", "-");
+  replace_all(text, "\r\n", "\n");
+  replace_all(text, "\r", "\n");
+}
 
-  TextTable finish() const {
-    if (values_.empty()) throw InputError(fmt::format("{} holds no numbers", name_));
-    if (is_image_ && (empty_rows_ > 0 || !last_column_used_)) refuse_empty_edge();
-    if (comma_seen_ && (point_seen_ || !comma_is_decimal_)) {
-      throw InputError(fmt::format(
-          "{} has commas within numbers that may be decimal marks or thousands separators; save "
-          "it with decimal points and no separators",
-          name_));
-    }
-    const auto rows = static_cast<Index>(values_.size() / columns_);
-    const auto columns = static_cast<Index>(last_column_used_ ? columns_ : columns_ - 1);
-    Array table({rows, columns}, DType::float64);
-    for (Index row = 0; row < rows; ++row) {
-      table.write(row * columns, std::span(values_).subspan(row * columns_, columns));
-    }
-    return {table, names_};
-  }
+InputError unreadable(std::string_view action, const Path& path) {
+  return InputError{fmt::format("cannot {} {}: {}", action, path.string(),
+                                std::generic_category().message(errno))};
+}
 
- private:
-  [[noreturn]] void fail(std::string_view problem) const {
-    throw InputError(fmt::format("line {} of {} {}", line_number_, name_, problem));
-  }
+bool is_blank(char letter) { return letter == ' ' || letter == '\t'; }
 
-  [[noreturn]] void refuse_empty_edge() const {
-    throw InputError(fmt::format(
-        "{} has an empty row or column at its edge, which may or may not be missing pixels; write "
-        "nan in its cells, or remove it",
-        name_));
-  }
-
-  /// Titles and column names may come first, unless they could be a row of data with a fault.
-  bool starts_table(std::string_view line) {
-    separator_ = separator_of(line);
-    split(line, separator_, cells_);
-    const auto words = std::ranges::count_if(
-        cells_, [](auto cell) { return !cell.empty() && !looks_numeric(cell); });
-    if (words > 0 && !looks_numeric(cells_[0])) {
-      names_.assign(cells_.begin(), cells_.end());
-      empty_rows_ = 0;
-      return false;
-    }
-    columns_ = cells_.size();
-    if (names_.size() == columns_ &&
-        std::ranges::any_of(names_, [](auto& name) { return parse_number(name).has_value(); })) {
-      fail(fmt::format("follows a line with '{:.40}' beside numbers; mend that, or start it with #",
-                       names_[0]));
-    }
-    const std::size_t first = cells_[0].empty() ? 1 : 0;
-    bool counts_up = is_image_ && columns_ > 2;
-    for (std::size_t i = first; i < columns_; ++i)
-      counts_up = counts_up && cells_[i] == std::to_string(i - first);
-    if (counts_up)
-      fail("numbers the columns 0, 1, ... like a header; save the image with no header or index");
-    return true;
-  }
-
-  std::optional<double> cell_value(std::string_view cell) {
-    if (const auto value = parse_number(cell)) {
-      point_seen_ = point_seen_ || cell.find('.') != nowhere;
-      return value;
-    }
-    if (is_missing(cell)) return NAN;
-    std::string plain(cell);
-    if (const auto comma = plain.find(','); comma != nowhere) {
-      const std::string_view whole = trimmed(cell.substr(0, comma), "+-");
-      comma_seen_ = true;
-      comma_is_decimal_ |= plain.size() != comma + 4 || whole.size() > 3 || whole.starts_with('0');
-      plain[comma] = '.';
-    }
-    // Fortran writes a D for the exponent.
-    std::ranges::replace_if(
-        plain, [](char c) { return c == 'D' || c == 'd'; }, 'e');
-    return parse_number(plain);
-  }
-
-  std::string name_;
-  bool is_image_;
-  Index line_number_ = 0;
-  std::size_t empty_rows_ = 0;
-  std::vector<std::string> names_;
-  char separator_ = ' ';
-  std::size_t columns_ = 0;
-  std::vector<std::string_view> cells_;
-  std::vector<double> values_;
-  bool last_column_used_ = false;
-  bool point_seen_ = false;
-  bool comma_seen_ = false;
-  bool comma_is_decimal_ = false;
-};
-
-class TextWriter final : public ImageWriter {
- public:
-  TextWriter(const Path& path, Shape shape, std::string_view provenance)
-      : file_(path, File::Mode::replace) {
-    const std::string extension = extension_of(path);
-    separator_ = extension == ".csv" ? ',' : extension == ".tsv" ? '\t' : ' ';
-    std::erase(shape, 1);
-    columns_ = shape.size() > 1 ? shape.back() : 1;
-    // The comment holds users' file names, which must not start a spreadsheet cell of their own.
-    std::string comment(provenance);
-    std::ranges::replace_if(
-        comment, [](char c) { return c == ',' || c == ';'; }, ' ');
-    std::ranges::replace(comment, '"', '\'');
-    file_.append("# " + comment + "\n");
-  }
-
-  void append(const Array& values) override {
-    std::string text;
-    for (Index i = 0; i < values.size(); ++i) {
-      if (values.dtype() == DType::float32) {
-        fmt::format_to(std::back_inserter(text), "{}", values.data<float>()[i]);
-      } else {
-        fmt::format_to(std::back_inserter(text), "{}", values[i]);
-      }
-      text += (i + 1) % columns_ == 0 ? '\n' : separator_;
-      if (text.size() > 1 << 16 || i + 1 == values.size()) {
-        file_.append(text);
-        text.clear();
-      }
-    }
-  }
-
- private:
-  File file_;
-  char separator_;
-  Index columns_;
-};
+/// The quote that closes the one at `start`.
+std::size_t closing_quote(std::string_view text, std::size_t start) {
+  std::size_t at = text.find('"', start + 1);
+  while (at != nowhere && text.substr(at).starts_with("\"\"")) at = text.find('"', at + 2);
+  return at;
+}
 
 }  // namespace
+
+std::string read_plain_text(const Path& path) {
+  const File file(path, File::Mode::read);
+  std::string text;
+  std::error_code is_a_pipe;
+  if (const auto size = std::filesystem::file_size(path, is_a_pipe); !is_a_pipe && size > 0) {
+    require_memory(static_cast<double>(size), "reading " + path.string());
+    text.resize(size);
+    file.read(0, std::as_writable_bytes(std::span(text)));
+  } else {
+    text = file.read_rest();
+  }
+  require_text(text, path);
+  make_plain(text);
+  return text;
+}
+
+Lines::Lines(const Path& path) : path_(path), file_(std::fopen(path.c_str(), "rbe"), std::fclose) {
+  if (!file_) throw unreadable("open", path);
+}
+
+void Lines::read_block() {
+  constexpr std::size_t step = 1 << 16;
+  block_ = unfinished_;
+  std::size_t whole = 0;
+  while (whole == 0 && std::feof(file_.get()) == 0) {
+    const std::size_t start = block_.size();
+    block_.resize(start + step);
+    block_.resize(start + std::fread(&block_[start], 1, step, file_.get()));
+    if (std::ferror(file_.get()) != 0) throw unreadable("read", path_);
+    std::string_view added = std::string_view(block_).substr(start);
+    require_text(added, path_);
+    // A line feed may yet follow.
+    if (added.ends_with('\r')) added.remove_suffix(1);
+    if (const auto end = added.find_last_of("\r\n"); end != nowhere) whole = start + end + 1;
+  }
+  if (whole == 0) whole = block_.size();
+  unfinished_.assign(block_, whole);
+  block_.resize(whole);
+  make_plain(block_);
+  rest_ = block_;
+}
+
+bool Lines::next(std::string_view& line) {
+  if (rest_.empty()) read_block();
+  if (rest_.empty()) return false;
+  line = rest_.substr(0, rest_.find('\n'));
+  rest_.remove_prefix(std::min(line.size() + 1, rest_.size()));
+  ++number_;
+  return true;
+}
+
+void Lines::fail(std::string_view problem) const {
+  throw InputError(fmt::format("line {} of {} {}", number_, path_.string(), problem));
+}
+
+Index take_row(std::string_view& text, char separator, Cells& cells) {
+  cells.clear();
+  const bool by_blanks = separator == ' ';
+  const std::string_view all = text;
+  std::string_view row = all.substr(0, all.find('\n'));
+  Index lines = 1;
+  for (std::size_t at = 0; at <= row.size(); ++at) {
+    while (at < row.size() && is_blank(row[at]) && (by_blanks || row[at] != separator)) ++at;
+    if (by_blanks && at == row.size()) break;
+    const std::size_t start = at;
+    const bool quoted = at < row.size() && row[at] == '"';
+    if (quoted) {
+      at = std::min(closing_quote(all, start), all.size());
+      if (at >= row.size()) {
+        lines = at == all.size() ? 0 : lines + std::count(&all[row.size()], &all[at], '\n');
+        row = all.substr(0, all.find('\n', at));
+      }
+    }
+    at = by_blanks ? std::find_if(row.begin() + at, row.end(), is_blank) - row.begin()
+                   : std::min(row.find(separator, at), row.size());
+    std::string_view cell(row.data() + start, at - start);
+    while (!cell.empty() && is_blank(cell.back())) cell.remove_suffix(1);
+    if (quoted && cell.find('"', 1) == cell.size() - 1)
+      cell = trimmed(cell.substr(1, cell.size() - 2), " \t");
+    cells.push_back(cell);
+  }
+  text.remove_prefix(std::min(row.size() + 1, all.size()));
+  return lines;
+}
+
+std::string unquoted(std::string_view cell) {
+  if (cell.size() < 2 || cell.front() != '"' || cell.back() != '"') return std::string(cell);
+  std::string text(trimmed(cell.substr(1, cell.size() - 2), " "));
+  replace_all(text, "\"\"", "\"");
+  return text;
+}
 
 std::string_view trimmed(std::string_view text, std::string_view padding) {
   text.remove_prefix(std::min(text.find_first_not_of(padding), text.size()));
   return text.substr(0, text.find_last_not_of(padding) + 1);
 }
 
-void split(std::string_view line, char separator, std::vector<std::string_view>& cells) {
-  cells.clear();
-  bool quoted = false;
-  for (std::size_t start = 0, i = 0; i <= line.size(); ++i) {
-    if (i < line.size()) {
-      quoted ^= line[i] == '"';
-      if (quoted || !(line[i] == separator || (separator == ' ' && line[i] == '\t'))) continue;
-    }
-    if (separator != ' ' || i > start)
-      cells.push_back(trimmed(line.substr(start, i - start), " \t\""));
-    start = i + 1;
+std::string_view without_comment(std::string_view line) {
+  const auto start = line.find('#');
+  if (start == nowhere) return line;
+  for (const char* error : {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}) {
+    if (line.substr(start).starts_with(error)) return line;
   }
+  const std::string_view before = line.substr(0, start);
+  const bool is_quoted = std::ranges::count(before, '"') % 2 == 1 && !is_empty_row(before);
+  return is_quoted ? line : before;
 }
 
-char separator_of(std::string_view line) {
-  if (line.find(';') != nowhere) return ';';
-  std::vector<std::string_view> cells;
-  const auto cleanly_splits = [&](char separator) {
-    split(line, separator, cells);
-    return cells.size() > 1 && std::ranges::none_of(cells, [](std::string_view cell) {
-             return cell.find_first_of(blanks) != nowhere;
-           });
-  };
-  return cleanly_splits(',') ? ',' : cleanly_splits('\t') ? '\t' : ' ';
-}
+bool is_empty_row(std::string_view line) { return line.find_first_not_of(" \t,;\"") == nowhere; }
 
 bool is_missing(std::string_view cell) {
   return cell == "NA" || cell == "N/A" || cell == "n/a" || cell == "#N/A";
@@ -228,53 +184,58 @@ bool looks_numeric(std::string_view cell) {
           !std::isalpha(static_cast<unsigned char>(cell[0])));
 }
 
-std::string_view without_comment(std::string_view line) {
-  const auto start = line.find('#');
-  if (start == nowhere) return line;
-  for (const char* error : {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NUM!", "#NAME?", "#NULL!"}) {
-    if (line.substr(start).starts_with(error)) return line;
-  }
-  return line.substr(0, start);
-}
-
 std::optional<double> parse_number(std::string_view text) {
-  if (text.starts_with('+')) text.remove_prefix(1);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   double value = 0;
   const auto [end, error] = fast_float::from_chars(text.data(), text.data() + text.size(), value);
   if (error != std::errc() || end != text.data() + text.size()) return std::nullopt;
   return value;
 }
 
-std::string read_plain_text(const Path& path) {
-  std::string text = File(path, File::Mode::read).read_rest();
-  if (text.find('\0') != nowhere) {
-    throw InputError(
-        fmt::format("{} is not UTF-8 text. Save UTF-16 text as UTF-8, unpack compressed text, and "
-                    "give a binary image the extension .fits or .npy",
-                    path.string()));
-  }
-  replace_all(text, "\uFEFF", "");
-  replace_all(text, "\u00A0", " ");
-  replace_all(text, "\u2212", "-");
-  replace_all(text, "\r\n", "\n");
-  std::ranges::replace(text, '\r', '\n');
-  return text;
+void NumberReader::Mark::note(std::string_view cell, Index line) {
+  const std::size_t at = is_decimal ? nowhere : cell.find(sign);
+  if (at == nowhere) return;
+  if (first_line == 0) first_line = line;
+  // A thousands separator is placed as in 12,500.
+  const std::size_t first = cell.find_first_not_of("+-");
+  is_decimal = cell.size() != at + 4 || at == first || at > first + 3 || cell[first] == '0' ||
+               cell.find_first_of("eE") != nowhere;
 }
 
-TextTable read_text(const Path& path, TextKind kind) {
-  const std::string text = read_plain_text(path);
-  TableReader reader(path, kind);
-  for (std::size_t start = 0; start < text.size();) {
-    const std::size_t end = std::min(text.find('\n', start), text.size());
-    reader.read_line(std::string_view(text).substr(start, end - start));
-    start = end + 1;
+std::optional<double> NumberReader::read(std::string_view cell, Index line) {
+  if (const auto value = parse_number(cell)) {
+    point_.note(cell, line);
+    return value;
   }
-  return reader.finish();
+  const std::size_t comma = cell.find(',');
+  if (comma == nowhere) return std::nullopt;
+  std::string with_point(cell);
+  with_point[comma] = '.';
+  const auto value = parse_number(with_point);
+  if (value) comma_.note(cell, line);
+  return value;
 }
 
-std::unique_ptr<ImageWriter> text_writer(const Path& path, const Shape& shape,
-                                         const ImageHeader& header) {
-  return std::make_unique<TextWriter>(path, shape, header.provenance);
+double NumberReader::require(std::string_view cell, const Lines& lines) {
+  if (const auto value = read(cell, lines.number())) return *value;
+  if (cell.empty() || is_missing(cell)) return NAN;
+  std::string with_e(cell);
+  if (const auto exponent = cell.find_first_of("Dd"); exponent != nowhere) with_e[exponent] = 'e';
+  if (const auto value = read(with_e, lines.number())) return *value;
+  lines.fail(fmt::format("has '{:.40}' where a number should be", cell));
+}
+
+void NumberReader::check_marks(const Path& path, char separator) const {
+  const auto refuse = [&](const Mark& mark, std::string_view name, std::string_view remedy) {
+    return InputError(fmt::format(
+        "line {} of {} has a {} within a number that may be a decimal mark or a thousands "
+        "separator; save it with {}",
+        mark.first_line, path.string(), name, remedy));
+  };
+  if (comma_.first_line > 0 && (point_.first_line > 0 || !comma_.is_decimal))
+    throw refuse(comma_, "comma", "decimal points and no separators");
+  if (separator == ';' && point_.first_line > 0 && !point_.is_decimal)
+    throw refuse(point_, "point", "no thousands separators, or with commas between the cells");
 }
 
 }  // namespace skerry::io

@@ -142,6 +142,9 @@ def test_tables_as_people_save_them(program, text):
         (b"0.3 40\n1.2 2.x5\n", "'2.x5'"),
         (b"0.3 4O\n1.2 2.5\n", "'4O'"),
         (b"oops 40\n1.2 2.5\n3 1\n", "'oops'"),
+        (b"about 0.3,40\n1.2,2.5\n3,1\n", "'about 0.3'"),
+        (b"0.3 +-40\n1.2 2.5\n", "'+-40'"),
+        (b"1.000;400\n2.000;30\n", "thousands"),
         (b"#DIV/0!,40\n1.2,2.5\n3,1\n", "#DIV/0!"),
         (b"n/a,40\n1.2,2.5\n3,1\n", "row 1"),
         (b"P,k\n40,0.3\n2.5,1.2\n", "k must come first"),
@@ -176,6 +179,13 @@ def test_an_image_of_uncertain_shape_is_refused(program, text, message):
     assert message in program.fails("field filter in.csv", MODEL, "-o out.npy")
 
 
+@pytest.mark.parametrize("shift", range(-6, 2))
+def test_a_long_file_reads_alike_wherever_its_blocks_end(tmp_path, shift):
+    (tmp_path / "a.txt").write_bytes(f"#{' ' * (2**16 + shift)}\r\n\u22121\r\n2\r\nx".encode())
+    with pytest.raises(skerry.InputError, match=r"line 4 .* 'x'"):
+        field.filter(tmp_path / "a.txt", noise_var=1, power_map=1)
+
+
 def test_text_images_go_in_and_out(program):
     np.savetxt("rows.csv", DATA, delimiter=",")
     np.savetxt("flat", DATA.ravel())
@@ -197,11 +207,7 @@ def test_a_cut_off_file_is_named(program, name, length):
     assert f"{name} is cut off" in program.fails("field sample", name, MODEL, "-o out")
 
 
-def test_a_header_that_claims_terabytes_is_refused(program):
-    with open("huge.npy", "wb") as file:
-        header = {"descr": "<f4", "fortran_order": False, "shape": (10**6, 10**6)}
-        np.lib.format.write_array_header_1_0(file, header)
-    assert "cut off" in program.fails("field filter huge.npy", MODEL, "-o out.npy")
+def test_a_shape_of_terabytes_is_refused(program):
     assert "memory" in program.fails("field simulate --shape 900000,900000", MODEL, "-o out")
 
 

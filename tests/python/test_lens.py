@@ -148,7 +148,8 @@ def test_every_form_of_a_catalogue_gives_one_map(tmp_path):
     names, rows = (tmp_path / "a.csv").read_text().split("\n", 1)
     (tmp_path / "c.csv").write_text(f"{names}\n{rows}".replace("-", "\u2212"), newline="\r")
     (tmp_path / "d.csv").write_text(f"{names}\ndeg,[deg],,,,\n--,--,--,--,--,--\n{rows}")
-    for name in ("a.fits", "a.csv", "a.txt", "b.csv", "c.csv", "d.csv"):
+    (tmp_path / "bars").write_text(f"{names}\n{rows}".replace(",", "|").replace("a galaxy", '"#1"'))
+    for name in ("a.fits", "a.csv", "a.txt", "b.csv", "c.csv", "d.csv", "bars"):
         assert np.array_equal(
             lens.map(catalogue=tmp_path / name, **model).kappa_e, expected.kappa_e
         )
@@ -262,9 +263,16 @@ def test_the_demo_recovers_its_clusters(program):
     assert len(list(Path("demo").glob("*.png"))) == 2
 
 
-def test_a_gap_in_the_first_row_only_loses_that_galaxy(tmp_path):
+def test_a_weight_that_may_be_in_thousands_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text('ra,dec,e1,e2,w\n1,1,0.1,0,900\n2,2,0,0.2,"1,200"\n')
+    with pytest.raises(skerry.InputError, match=r"line 3 .* thousands"):
+        lens.map(catalogue=tmp_path / "a.csv")
+
+
+@pytest.mark.parametrize("row", ["40,50,,0.1", "#N/A,50,0.1,0.1"])
+def test_a_gap_in_the_first_row_only_loses_that_galaxy(tmp_path, row):
     table, _ = cluster_catalogue(40, 50, 500)
-    rows = [",".join(str(value) for value in row) for row in table]
-    (tmp_path / "a.csv").write_text("\n".join(["ra,dec,e1,e2", "40,50,,0.1", *rows]))
+    rows = [",".join(str(value) for value in galaxy) for galaxy in table]
+    (tmp_path / "a.csv").write_text("\n".join(["ra,dec,e1,e2", row, *rows]))
     maps = lens.map(catalogue=tmp_path / "a.csv", spectrum=SKY_PRIOR, samples=0)
     assert maps.summary["galaxies"] == 500

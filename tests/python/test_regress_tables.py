@@ -29,6 +29,7 @@ def write(text):
         ("g,y\n" + "u,1\nv,2\n" * 4 + "-,3\n", "missing"),
         ('"a" "y"\n"1" 2 4\n"2" 3 1\n"3" 4 7\n', "--drop ''"),
         ("400,410\n" + ROWS, "--header"),
+        ('g,y\n"u\nv",1\nu,2\n"v,3\nu,4\n', "line 5"),
     ],
 )
 def test_doubtful_tables_are_refused(program, text, message):
@@ -43,6 +44,8 @@ def test_doubtful_tables_are_refused(program, text, message):
         ("Exported,by me\na,y\n" + ROWS, {}),
         ("a,y\n# note\n# padded note,\n" + ROWS, {}),
         ("a;y\n" + ROWS.replace(",", ".0;"), {}),
+        ("# a long preamble\n" * 50 + "a\ty\n" + ROWS.replace(",", "\t"), {}),
+        ("a,y,note\n" + ROWS.replace("\n", ', "a ""b"",\n\nc" \n'), {"drop": ["note"]}),
         (
             "id,a,y,note\n" + "".join(f"#1,{row},\n" for row in ROWS.split()),
             {"drop": ["id", "note"]},
