@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "core/gpu.hpp"
+#include "core/ranks.hpp"
 #include "core/scratch.hpp"
 #include "field/compact_solver.hpp"
 #include "field/independent_draws.hpp"
@@ -44,7 +45,8 @@ bool is_large(const Problem& problem, double bytes, std::optional<double> limit,
   }
   const bool periodic = problem.power.boundary() == Boundary::periodic;
   // Where there is a choice, some of the machine is left to the inputs and to other programs.
-  if (fits_budget(bytes, limit, periodic ? 0.8 : 1)) return false;
+  if (fits_budget(bytes, limit, periodic ? 0.8 / Ranks::of(execution).local_size() : 1))
+    return false;
   require_budget(periodic ? CompactSolver<T>::bytes_of(problem) : bytes, limit,
                  fmt::format("{} {} pixels", verb, to_string(problem.units.shape)),
                  periodic ? "" : ". With --boundary periodic it needs far less");

@@ -46,6 +46,9 @@ class MessengerSampler {
     Team alone;
     Relaxation relaxation = measure_relaxation(
         *model_, limit, execution, model_->plan.grid().size() >= (1 << 16) ? team : alone);
+    // Ranks with different instruction sets round differently, but must run and watch alike.
+    ranks_.broadcast(bytes_of(relaxation.steps), 0);
+    relaxation.slow_pixels = ranks_.gather<Index>(relaxation.slow_pixels, true)[0];
     if (!options.burn_in && !relaxation.steps) {
       throw ConvergenceError(fmt::format(
           "the chains would not converge: they still remember their start after {} steps. Use "

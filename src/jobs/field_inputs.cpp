@@ -5,6 +5,7 @@
 #include "core/scratch.hpp"
 #include "io/checkpoint_file.hpp"
 #include "io/formats.hpp"
+#include "jobs/same_inputs.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -193,6 +194,7 @@ FieldInputs::FieldInputs(const FieldRequest& request, const Execution& execution
   options["beam"] = model.beam;
   options["boundary"] = periodic ? "periodic" : "open";
   options["precision"] = request.precision;
+  require_same_inputs(execution, [this] { return fingerprint(); });
 }
 
 std::vector<field::Channel> FieldInputs::channels() const {

@@ -8,6 +8,7 @@
 #include "io/catalogue.hpp"
 #include "io/formats.hpp"
 #include "jobs/field_outputs.hpp"
+#include "jobs/same_inputs.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -146,7 +147,9 @@ FieldInputs read_shear(const FieldRequest& request, Report& report, const Execut
   gridded.noise_var = binned.noise_var;
   gridded.pixel_size = fmt::format("{}rad", binned.pixel_size);
   gridded.format = request.format.value_or("fits");
-  FieldInputs inputs(gridded, execution, true);
+  // The grids' last bits depend on each rank's instruction set, so only the galaxies are compared.
+  require_same_inputs(execution, [&] { return binned.galaxies; });
+  FieldInputs inputs(gridded, {.on_note = execution.on_note}, true);
   for (const char* name : {"data", "data_2", "noise_var"}) inputs.options.erase(name);
   inputs.options.update(options);
   if (const auto* path = std::get_if<Path>(&request.catalogue)) inputs.files.push_back(*path);

@@ -7,8 +7,10 @@
 
 #include "core/gpu.hpp"
 #include "core/random.hpp"
+#include "io/checkpoint_file.hpp"
 #include "io/formats.hpp"
 #include "jobs/regress_outputs.hpp"
+#include "jobs/same_inputs.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -102,6 +104,12 @@ Execution opened(const RegressRequest& request, const Execution& given) {
   return execution;
 }
 
+/// Of the matrix it has only the shape, since no rank need read all of that.
+std::uint64_t fingerprint(const regress::Data& data, std::span<const double> target) {
+  const Shape shape = regress::shape_of(data);
+  return io::hash_of(std::as_bytes(target), io::hash_of(std::as_bytes(std::span(shape))));
+}
+
 Report fit_model(const RegressRequest& request, bool validate, const Execution& execution) {
   const Ranks& ranks = Ranks::of(execution);
   Report report = {begin_summary(validate ? "regress cv" : "regress fit", request)};
@@ -109,7 +117,7 @@ Report fit_model(const RegressRequest& request, bool validate, const Execution& 
   options.model = choose<regress::Model>("--model", request.model, model_names);
   options.solver = choose<regress::Solver>("--solver", request.solver, solver_names);
   record_options(request, report.summary["options"]);
-  RegressInputs inputs(request, ranks);
+  RegressInputs inputs(request, execution);
   const std::vector<double> target = inputs.take_target(request.target);
   options.weights = inputs.take_rows(request.weights, "--weights");
   options.fold_ids = inputs.take_rows(request.fold_ids, "--fold-ids", true);
@@ -118,6 +126,7 @@ Report fit_model(const RegressRequest& request, bool validate, const Execution& 
   options.upper = inputs.numbers(request.upper, "--upper");
   inputs.encode(options.model == regress::Model::ols && options.intercept);
   options.column_names = inputs.schema.feature_names();
+  require_same_inputs(execution, [&] { return fingerprint(inputs.data, target); });
 
   std::optional<io::Staging> folder;
   if (!request.output.empty() && ranks.leads())
@@ -232,12 +241,13 @@ Report regress_predict(const RegressRequest& request, const Execution& execution
       path.empty() ? StoredModel::parse(request.model_text, "the model", request.choice)
                    : StoredModel::parse(io::File(path, io::File::Mode::read).read_rest(),
                                         path.string(), request.choice);
-  RegressInputs inputs(request, Ranks::of(execution), &model.schema);
+  RegressInputs inputs(request, execution, &model.schema);
   inputs.encode_as(model.schema, std::ssize(model.coefficients));
   if (!path.empty()) inputs.files.push_back(path);
   PendingColumn output(request, inputs.files);
   const Array predictions =
       regress::predict(inputs.data, model.coefficients, model.intercept, execution);
+  execution.progress("predicting", 1);
   summary["options"]["model"] = path.string();
   if (request.choice) summary["options"]["lambda"] = *request.choice;
   summary.update({{"lambda", model.lambda}, {"rows", predictions.size()}});
@@ -256,9 +266,10 @@ Report regress_solve(const RegressRequest& request, const Execution& given) {
                              {"tolerance", options.tolerance},
                              {"max_iterations", options.max_iterations}});
   if (options.omega) summary["options"]["omega"] = *options.omega;
-  RegressInputs inputs(request, ranks);
+  RegressInputs inputs(request, execution);
   const std::vector<double> right_side = inputs.numbers(request.target, "the right side");
   inputs.encode(false);
+  require_same_inputs(execution, [&] { return fingerprint(inputs.data, right_side); });
   std::optional<PendingColumn> output;
   if (ranks.leads()) output.emplace(request, inputs.files);
   const regress::Solution solution = regress::solve(inputs.data, right_side, options, execution);

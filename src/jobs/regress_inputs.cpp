@@ -1,13 +1,13 @@
 #include "jobs/regress_inputs.hpp"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <set>
 #include <unordered_map>
 
 #include "core/memory.hpp"
+#include "core/ranks.hpp"
 #include "io/formats.hpp"
 #include "io/npy.hpp"
 #include "skerry/error.hpp"
@@ -26,14 +26,18 @@ std::optional<double> truth_of(std::string_view text) {
   return std::nullopt;
 }
 
+/// The limit decides the method, so all ranks take the least of theirs.
+double default_limit(Ranks& ranks) {
+  double negated = -0.8 * memory_limit() / ranks.local_size();
+  ranks.maximum({&negated, 1});
+  return -negated;
+}
+
 /// Streams the file if it would take more than half of the limit. With several ranks, it is read
 /// only as its rows are needed.
-regress::Data read_matrix(const Path& path, const std::optional<std::string>& memory_limit,
-                          const Ranks& ranks) {
-  const double memory =
-      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
-  const double limit =
-      memory_limit ? parse_bytes(*memory_limit) : 0.8 * memory / ranks.local_size();
+regress::Data read_matrix(const Path& path, const std::optional<std::string>& asked_limit,
+                          Ranks& ranks) {
+  const double limit = asked_limit ? parse_bytes(*asked_limit) : default_limit(ranks);
   const auto file = std::make_shared<io::File>(path, io::File::Mode::read);
   const io::NpyLayout layout = io::read_npy_layout(*file);
   const bool large = static_cast<double>(file->size()) > limit / 2;
@@ -205,10 +209,11 @@ Schema Schema::from_json(const Json& json) {
   return schema;
 }
 
-RegressInputs::RegressInputs(const RegressRequest& request, const Ranks& ranks, const Schema* known)
+RegressInputs::RegressInputs(const RegressRequest& request, const Execution& execution,
+                             const Schema* known)
     : request_(request) {
   if (const auto* path = std::get_if<Path>(&request.data)) {
-    read(*path, ranks, known);
+    read(*path, execution, known);
   } else if (const auto* table = std::get_if<io::Table>(&request.data)) {
     table_ = *table;
   } else {
@@ -219,13 +224,14 @@ RegressInputs::RegressInputs(const RegressRequest& request, const Ranks& ranks, 
   }
 }
 
-void RegressInputs::read(const Path& path, const Ranks& ranks, const Schema* known) {
+void RegressInputs::read(const Path& path, const Execution& execution, const Schema* known) {
+  const auto progress = [&](double share) { execution.progress("reading", share); };
   files.push_back(path);
   const std::string extension = io::extension_of(path);
   if (extension == ".npy") {
-    data = read_matrix(path, request_.memory_limit, ranks);
+    data = read_matrix(path, request_.memory_limit, Ranks::of(execution));
   } else if (extension == ".libsvm" || extension == ".svm" || extension == ".svmlight") {
-    libsvm_ = std::make_shared<io::LibsvmData>(io::read_libsvm(path));
+    libsvm_ = std::make_shared<io::LibsvmData>(io::read_libsvm(path, progress));
     const auto [least, most] = std::ranges::minmax(libsvm_->indices);
     schema.first_index = known ? known->first_index : std::min(least, 1);
     if (least < schema.first_index) {
@@ -240,7 +246,7 @@ void RegressInputs::read(const Path& path, const Ranks& ranks, const Schema* kno
                            libsvm_->indices,
                            Array::view(libsvm_->values.data(), {std::ssize(libsvm_->values)})};
   } else {
-    io::TableHints hints = {request_.categorical, request_.header};
+    io::TableHints hints = {request_.categorical, request_.header, {}, progress};
     if (const auto* target = std::get_if<Path>(&request_.target)) hints.name = target->string();
     if (known && !known->columns.empty()) hints.name = known->columns[0].name;
     for (std::size_t j = 0; known && j < known->columns.size(); ++j) {

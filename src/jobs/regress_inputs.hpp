@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "core/ranks.hpp"
 #include "io/table.hpp"
 #include "jobs/regress.hpp"
 
@@ -30,7 +29,8 @@ struct Schema {
 class RegressInputs {
  public:
   /// `known` is the schema of a model whose features are to be rebuilt.
-  RegressInputs(const RegressRequest& request, const Ranks& ranks, const Schema* known = nullptr);
+  RegressInputs(const RegressRequest& request, const Execution& execution,
+                const Schema* known = nullptr);
 
   /// One number for each row, from a column (which then is no feature), a file or an array.
   /// With `labels`, text is allowed, and each distinct text becomes a number.
@@ -48,7 +48,7 @@ class RegressInputs {
   std::vector<Path> files;
 
  private:
-  void read(const Path& path, const Ranks& ranks, const Schema* known);
+  void read(const Path& path, const Execution& execution, const Schema* known);
   void fill_features();
   io::TableColumn* find(const std::string& name);
 

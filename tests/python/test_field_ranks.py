@@ -85,6 +85,17 @@ def test_ranks_with_different_commands_are_refused_unless_told_apart(program):
     assert_same_results("out0", "out1", 0)
 
 
+@pytest.mark.parametrize("command", [SAMPLE, "regress fit spectrum.txt --target x1"])
+def test_ranks_that_see_different_files_are_refused(program, command):
+    for rank in range(2):
+        Path(str(rank)).mkdir()
+        np.savetxt(f"{rank}/spectrum.txt", SPECTRUM * (rank + 1))
+        np.save(f"{rank}/data.npy", CASE.data)
+    in_own_folder = ["sh", "-c", 'cd "$OMPI_COMM_WORLD_RANK" && exec "$0" "$@"']
+    launcher = type(program)([*program.on_ranks(2).launcher, *in_own_folder])
+    assert launcher.fails(command, "-o out").count("different data") == 1
+
+
 @pytest.mark.parametrize("command", [f"{SAMPLE} --samples 3e4", f"{CHAINS} --samples 4e5"])
 def test_a_killed_job_resumes_on_another_number_of_ranks(program, command):
     command += " --save-every 1000"

@@ -57,6 +57,18 @@ def test_several_ranks_solve_what_one_cannot_hold(program):
 
 
 @slow
+def test_ranks_with_unequal_memory_agree_on_the_method(program):
+    # Streamed, this shape takes a Gram matrix; held in memory, it does not.
+    rng = np.random.default_rng(0)
+    np.save("x.npy", rng.random((40000, 1200), np.float32))
+    np.save("y.npy", rng.random(40000))
+    cap_one = ["sh", "-c", '[ "$OMPI_COMM_WORLD_RANK" = 0 ] || ulimit -d 600000; exec "$0" "$@"']
+    unequal = type(program)([*program.on_ranks(2).launcher, *cap_one])
+    command = "regress fit x.npy --target y.npy --lambda 0.1 --threads 1 -o fit"
+    assert (program(command)["method"], unequal(command)["method"]) == ("working-set", "gram")
+
+
+@slow
 @pytest.mark.parametrize("command", ["solve a.npy b.npy -o x.npy", "cv a.npy --target b.npy -o f"])
 def test_each_rank_holds_only_its_rows(program, command):
     tall = command.startswith("cv")
