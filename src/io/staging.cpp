@@ -71,6 +71,9 @@ void Staging::publish() {
   if (kind_ == Kind::folder && !fs::exists(output_)) {
     fs::rename(folder_ / "output", output_);
   } else {
+    // The record goes first and returns last, so that it never vouches for a mixture of two runs.
+    if (claimed_.size() > 1 && claimed_.back().filename() == "run.json")
+      fs::remove(claimed_.back());
     for (const Path& target : claimed_) fs::rename(folder_ / "output" / target.filename(), target);
   }
   published_ = true;

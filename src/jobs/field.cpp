@@ -16,6 +16,7 @@ Report field_simulate(const FieldRequest& request, const Execution& caller) {
 
   const auto [signal, data] =
       field::simulate(inputs.shape, inputs.model, {request.seed, precision_of(request)}, execution);
+  execution.progress("simulating", 1);
   report.arrays = {{"signal", signal}, {"data", data}};
   folder.publish(report, execution);
   if (plot) {

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/memory.hpp"
 #include "io/formats.hpp"
 #include "skerry/error.hpp"
 
@@ -117,6 +118,10 @@ StoredModel StoredModel::parse(const std::string& text, const std::string& sourc
                         {}};
   const Index features = model.at("features");
   if (features < 1 || features > INT32_MAX) throw std::out_of_range("no features");
+  if (!result.schema.columns.empty() && std::ssize(result.schema.feature_names()) != features)
+    throw std::out_of_range("other features");
+  require_memory(8.0 * static_cast<double>(features),
+                 fmt::format("{}, with {} features,", source, features));
   result.coefficients.resize(features);
   const Json& entry = model.at("coefficients").at(index);
   for (std::size_t k = 0; k < entry.at("indices").size(); ++k) {
