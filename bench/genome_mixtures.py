@@ -13,14 +13,20 @@ from skerry import genome
 
 Draw = Callable[[str, int, int, float, np.random.Generator], list[bytes]]
 KINDS = {"10 kb": (10000, 0.1), "850 b": (850, 0.15), "150 b": (150, 0.0)}
+# The rules were chosen on samples of seeds below 100. Take a new one after any change to them.
+SEED = 100
 RELATIVES = [("E_coli", "K_pneumoniae"), ("M_leprae", "M_tuberculosis")]
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`gap` is the largest error of a share that was given, or the distance outside a range."""
+    """`gap` is the largest error of a share that was given, or the distance outside a range.
+
+    `boast` is the most by which a least share exceeds the truth.
+    """
 
     gap: float
+    boast: float
     phantom: bool
     withheld: bool
 
@@ -36,7 +42,8 @@ def judge(found: genome.Identification, truth: dict[str, float]) -> Verdict:
     for label, (least, most) in found.ranges.items():
         gaps.append(max(least - truth.get(label, 0), truth.get(label, 0) - most))
     withheld = bool(truth.keys() - found.shares.keys())
-    return Verdict(max(gaps), bool(named - truth.keys() - {"unknown"}), withheld)
+    boasts = [least - truth.get(label, 0) for label, least in found.least_shares.items()]
+    return Verdict(max(gaps), max([0, *boasts]), bool(named - truth.keys() - {"unknown"}), withheld)
 
 
 def identify(
@@ -72,13 +79,16 @@ def summarise(name: str, verdicts: list[Verdict], target: float | None = 5) -> I
     detail = f"points at worst; {sum(gap <= 5 for gap in gaps)} of {len(gaps)} are within five, "
     detail += f"{sum(verdict.withheld for verdict in verdicts)} with a share withheld"
     yield Result(f"genome.mixtures, {name}", "the truth", max(gaps), target, detail, True)
+    boast = 100 * max(verdict.boast for verdict in verdicts)
+    yield Result(f"genome.least shares, {name}", "the truth", boast, 1, "points too high", True)
     phantoms = sum(verdict.phantom for verdict in verdicts)
     yield Result(f"genome.phantoms, {name}", "the truth", phantoms, 0, "samples", True)
 
 
 def _mixtures(kind: str, trials: int) -> Iterator[Result]:
+    rng = np.random.default_rng(SEED + 3)
+
     def verdicts(absent: tuple[str, ...], count: int) -> Iterator[Verdict]:
-        rng = np.random.default_rng(3)
         for trial in range(count):
             shares = random_shares(data.STRAINS, absent, 2 + trial % 3, rng)
             yield identify(model(*absent), shares, absent, kind, rng)
@@ -101,7 +111,7 @@ def short_read_mixtures() -> Iterator[Result]:
 
 
 def single_species() -> Iterator[Result]:
-    rng = np.random.default_rng(4)
+    rng = np.random.default_rng(SEED + 4)
     verdicts = [
         identify(model(*absent), {species: 1}, absent, kind, rng)
         for kind in KINDS
@@ -113,7 +123,7 @@ def single_species() -> Iterator[Result]:
 
 def absent_relatives() -> Iterator[Result]:
     """The hardest case, which shows how much of an absent species can hide behind its relative."""
-    rng = np.random.default_rng(5)
+    rng = np.random.default_rng(SEED + 5)
     for share in 0.1, 0.2, 0.3, 0.5:
         verdicts = [
             identify(model(absent), {absent: share, known: 1 - share}, [absent], kind, rng)

@@ -1,4 +1,4 @@
-"""The genome system on DNA that played no part in choosing its constants."""
+"""The genome system on other species, strains and hosts than its constants were chosen on."""
 
 import gzip
 import re
@@ -95,7 +95,7 @@ def unseen_pools() -> Iterator[Result]:
 
 
 def unseen_strains() -> Iterator[Result]:
-    rng = np.random.default_rng(2)
+    rng = np.random.default_rng(mixtures.SEED + 2)
     verdicts = []
     for species, pattern in STRAINS.items():
         for path in sorted(data.DOC.glob(pattern)):
@@ -108,7 +108,7 @@ def unseen_strains() -> Iterator[Result]:
 
 
 def unseen_mixtures() -> Iterator[Result]:
-    rng = np.random.default_rng(3)
+    rng = np.random.default_rng(mixtures.SEED + 3)
     for kind in mixtures.KINDS:
         verdicts = []
         for absent in (), *((species,) for species in SPECIES):
@@ -119,7 +119,7 @@ def unseen_mixtures() -> Iterator[Result]:
 
 
 def host_mixtures() -> Iterator[Result]:
-    rng = np.random.default_rng(4)
+    rng = np.random.default_rng(mixtures.SEED + 4)
     for kind in mixtures.KINDS:
         verdicts = [
             mixtures.identify(accuracy.model(), {name: 0.8, species: 0.2}, [name], kind, rng, draw)

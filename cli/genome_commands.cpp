@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "command.hpp"
 #include "jobs/genome.hpp"
 
@@ -9,17 +11,21 @@ namespace {
 using jobs::GenomeRequest;
 using jobs::Json;
 
-std::string describe_shares(const Json& shares) {
+std::string describe_shares(const Json& shares, const Json& least = {}) {
   std::vector<std::string> parts;
   for (const auto& [label, share] : shares.items()) {
     parts.push_back(fmt::format("{} {:.1f}%", label, 100 * share.get<double>()));
+    if (least.contains(label)) {
+      parts.back() +=
+          fmt::format(" (at least {:.0f}%)", std::floor(100 * least[label].get<double>()));
+    }
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }
 
 std::string describe_sample(const Json& summary) {
-  std::string text = fmt::format("{} ({})", summary["label"].get<std::string>(),
-                                 describe_shares(summary["shares"]));
+  std::string text = fmt::format("{}; shares: {}", summary["label"].get<std::string>(),
+                                 describe_shares(summary["shares"], summary["least_shares"]));
   for (const auto& [label, range] : summary["ranges"].items()) {
     text += fmt::format("; unknown includes {}, which has {:.0f}% to {:.0f}% of the sample", label,
                         100 * range[0].get<double>(), 100 * range[1].get<double>());

@@ -95,6 +95,8 @@ struct Identification {
     double share;
     /// The part of its reads' 6-mer signal that the genome does not explain.
     double misfit;
+    /// The rest of the share could be a close relative's that the model lacks.
+    double least_share;
   };
   /// The largest share first.
   std::vector<Species> species;
@@ -110,6 +112,8 @@ struct Identification {
   /// Genomes that are in the sample, but whose reads cannot be parted from those of an absent
   /// species. They are not among `species`, and so are part of the unknown share.
   std::vector<Range> undetermined;
+  /// Sets of genomes that are as alike as strains. Above, the first of each stands for them all.
+  std::vector<std::vector<int>> twins;
 };
 
 /// Judges a whole sample, of any size, from its totals and a bounded random part of its reads.

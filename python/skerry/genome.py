@@ -40,6 +40,7 @@ class Identification:
 
     A species whose share cannot be determined has its least and most in `ranges`, and counts
     as "unknown" in `shares`. If `rough`, "unknown" holds or may hold a species of the model.
+    Labels that are as alike as strains are named together, as "A or B".
     """
 
     label: str
@@ -47,6 +48,11 @@ class Identification:
     mixture: bool
     rough: bool
     summary: dict[str, Any]
+
+    @property
+    def least_shares(self) -> dict[str, float]:
+        """The rest of each species' share could be a close relative's that the model lacks."""
+        return dict(self.summary["least_shares"])
 
     @property
     def ranges(self) -> dict[str, tuple[float, float]]:

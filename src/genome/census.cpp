@@ -45,6 +45,32 @@ double bases_in(const Reads& reads) {
                                [](auto read) { return static_cast<double>(read.size()); });
 }
 
+/// The genomes that won 1% or more of the sample, each followed by its twins. No fit could divide a
+/// share among those, so they win together.
+std::vector<std::vector<int>> contenders_in(const Model& model, const std::vector<Index>& kmers) {
+  constexpr std::size_t most_leaders = 300;
+  const Index total = std::reduce(kmers.begin(), kmers.end());
+  std::vector<int> ranked(kmers.size());
+  std::iota(ranked.begin(), ranked.end(), 0);
+  std::ranges::stable_sort(ranked, std::greater(), [&](int genome) { return kmers[genome]; });
+  ranked.resize(std::min(ranked.size(), most_leaders));
+  std::vector<bool> is_taken(kmers.size());
+  std::vector<std::vector<int>> sets;
+  for (const int leader : ranked) {
+    if (is_taken[leader] || kmers[leader] == 0) continue;
+    std::vector<int> set = twins_of(model, leader);
+    std::erase_if(set, [&](int genome) { return is_taken[genome]; });
+    set.insert(set.begin(), leader);
+    Index won = 0;
+    for (const int genome : set) {
+      is_taken[genome] = true;
+      won += kmers[genome];
+    }
+    if (100 * won >= total) sets.push_back(std::move(set));
+  }
+  return sets;
+}
+
 }  // namespace
 
 Census::Census(const Model& model, std::uint64_t seed)
@@ -124,17 +150,20 @@ Identification Census::identify() const {
     for (const std::string_view piece : between_repeats(read.bases)) reads.push_back(piece);
     kept_bases += static_cast<double>(read.bases.size());
   }
-  const Index total = kmers();
-  // A genome that wins under 1% of the sample is not in the running.
-  std::vector<int> candidates;
-  for (int genome = 0; genome < std::ssize(kmers_by_genome_); ++genome) {
-    if (100 * kmers_by_genome_[genome] >= total) candidates.push_back(genome);
-  }
-  if (candidates.empty() || reads.empty()) return {};
+  std::vector<std::vector<int>> contenders = contenders_in(*model_, kmers_by_genome_);
+  if (contenders.empty() || reads.empty()) return {};
+  std::vector<int> leaders(contenders.size());
+  std::ranges::transform(contenders, leaders.begin(), [](const auto& set) { return set[0]; });
+  std::ranges::sort(leaders);
 
-  Identification result = find_shares(Mixture(*model_, std::move(candidates), reads));
+  Identification result = find_shares(Mixture(*model_, std::move(leaders), reads));
+  std::erase_if(contenders, [](const auto& set) { return set.size() == 1; });
+  result.twins = std::move(contenders);
   const double outside_repeats = bases_in(reads) / kept_bases;
-  for (auto& species : result.species) species.share *= outside_repeats;
+  for (auto& species : result.species) {
+    species.share *= outside_repeats;
+    species.least_share *= outside_repeats;
+  }
   for (auto& range : result.undetermined) {
     range.least *= outside_repeats;
     range.most *= outside_repeats;

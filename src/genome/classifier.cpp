@@ -70,17 +70,8 @@ void Classifier::operator()(std::string_view bases, std::span<const std::size_t>
   // Each thread opens the GPU for itself.
   if (Gpu* gpu = Gpu::of(place_)) return classify_on(gpu, table, bases, bounds, calls);
 
-  const GenomeKernels& kernels = GenomeKernels::get();
   if (codes_.size() < longest + code_padding) codes_.resize(longest + code_padding);
-  const std::span<std::uint16_t> codes = codes_;
-  for (std::size_t i = 0; i < calls.size(); ++i) {
-    const Index kmers = kernels.encode(bases.substr(bounds[i], bounds[i + 1] - bounds[i]),
-                                       table.shape.k, codes.data());
-    kernels.sum_rows(table.rows, table.stride, codes.first(kmers), sums_.data());
-    calls[i] = table.call(sums_.data(), kmers, [&](std::uint32_t position) {
-      return middle(codes[position], table.shape.k);
-    });
-  }
+  GenomeKernels::get().classify(table, bases, bounds, codes_.data(), sums_.data(), calls.data());
 }
 
 }  // namespace skerry::genome

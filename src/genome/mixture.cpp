@@ -123,12 +123,13 @@ std::vector<Pool> Mixture::deal(std::size_t first_source, std::size_t count) con
 std::vector<Pool> Mixture::deal() const { return deal(0, genomes_.size()); }
 
 std::vector<double> Mixture::overlaps() const {
-  std::vector<double> parts(genomes_.size());
+  std::vector<double> parts(fit_.shares.size());
+  if (strangers_.empty()) return parts;
   weigh_reads(overlap_patch, [&](auto codes, const std::vector<double>& chances) {
     const double strange = std::reduce(chances.begin() + std::ssize(genomes_), chances.end());
-    const double part = strange * static_cast<double>(codes.size()) / whole_.kmers;
-    for (std::size_t genome = 0; genome < parts.size(); ++genome) {
-      parts[genome] += part * chances[genome];
+    const double part = static_cast<double>(codes.size()) / whole_.kmers;
+    for (std::size_t source = 0; source < parts.size(); ++source) {
+      parts[source] += part * chances[source] * (source < genomes_.size() ? strange : 1 - strange);
     }
   });
   return parts;
@@ -160,7 +161,7 @@ Pool Mixture::leftovers() const {
 }
 
 void Mixture::add_stranger(Pool pool) {
-  fit_.shares.push_back(pool.kmers / whole_.kmers);
+  fit_.shares.push_back(part_in(pool));
   strangers_.push_back(std::move(pool));
 }
 
@@ -173,11 +174,11 @@ void Mixture::drop(std::size_t genome) {
 void Mixture::soften() { patch_ = soft_patch; }
 
 void Mixture::settle(int most_rounds) {
-  const double least_kmers = std::max(prior_kmers, 0.015 * whole_.kmers);
+  const double least_pool = std::max(prior_kmers, 0.015 * whole_.kmers);
   const auto is_near = [](double a, double b) { return std::abs(a - b) < 0.001; };
   for (int round = 0; round < most_rounds; ++round) {
     strangers_ = deal(genomes_.size(), strangers_.size());
-    std::erase_if(strangers_, [&](const Pool& pool) { return pool.kmers < least_kmers; });
+    std::erase_if(strangers_, [&](const Pool& pool) { return pool.kmers < least_pool; });
     const PoolModel::Fit before = std::exchange(fit_, model_.refit(whole_, strangers_));
     if (round > 1 && std::ranges::equal(before.shares, fit_.shares, is_near)) break;
   }

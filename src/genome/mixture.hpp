@@ -19,12 +19,14 @@ class Mixture {
   const PoolModel::Fit& fit() const { return fit_; }
   /// The sum of the genomes' shares.
   double known_share() const;
+  double part_in(const Pool& pool) const { return pool.kmers / whole_.kmers; }
   /// How far the misfit moves by the luck of which reads were drawn.
   double chance() const;
 
   /// The pool of each genome.
   std::vector<Pool> deal() const;
-  /// For each genome, the part of the sample that may as well be its own as a stranger's.
+  /// For each genome, the part of the sample that may as well be its own as a stranger's; then
+  /// for each stranger, as a genome's.
   std::vector<double> overlaps() const;
   /// Explains a pool by one of the genomes, or by all, with errors of its own.
   PoolModel::Fit fit_by(std::size_t genome, const Pool& pool) const;

@@ -122,6 +122,30 @@ Spectrum profile_of(const Model& model, Index genome) {
   return frequencies;
 }
 
+std::vector<int> twins_of(const Model& model, int genome) {
+  // The part of a genome's 6-mer signal by which another strain may differ.
+  constexpr double most_difference = 0.05;
+  const Spectrum own = profile_of(model, genome);
+  const Spectrum plain = from_pairs(own);
+  std::vector<double> weights(canonical_count);
+  double signal = 0;
+  for (int code = 0; code < kmer_count; ++code) {
+    weights[canonical_index()[code]] += own[code];
+    signal += own[code] * std::pow(steps_per_nat * std::log(own[code] / plain[code]), 2);
+  }
+  const auto levels = [&](Index of) { return &model.profiles[of * canonical_count]; };
+  std::vector<int> twins;
+  for (int other = 0; other < std::ssize(model.labels); ++other) {
+    double room = most_difference * signal;
+    for (int i = 0; i < canonical_count && room >= 0; ++i) {
+      const int steps = levels(other)[i] - levels(genome)[i];
+      room -= weights[i] * steps * steps;
+    }
+    if (other != genome && room >= 0) twins.push_back(other);
+  }
+  return twins;
+}
+
 Spectrum with_substitution(const Spectrum& frequencies) {
   Spectrum result(kmer_count);
   for (int step = 1; step < kmer_count; step *= 4) {

@@ -29,6 +29,8 @@ Index add_kmers(std::string_view bases, Spectrum& counts);
 std::vector<std::uint8_t> pack_profile(const Spectrum& counts);
 /// Frequencies that add up to 1.
 Spectrum profile_of(const Model& model, Index genome);
+/// The other genomes whose profiles are as near to this one's as a strain's would be.
+std::vector<int> twins_of(const Model& model, int genome);
 
 /// The frequencies of 6-mers in which one base is drawn anew.
 Spectrum with_substitution(const Spectrum& frequencies);

@@ -12,6 +12,8 @@ namespace {
 constexpr double least_share = 0.03;
 /// Another strain leaves less than this unexplained, and another species more.
 constexpr double most_misfit = 0.1;
+/// What a strain usually leaves. An instrument's quirks can leave several times as much.
+constexpr double strain_misfit = 0.006;
 /// A smaller false claim is not worth a stranger of its own.
 constexpr double least_split = 0.05;
 /// With more doubt than this, shares were often over five points off, so they are withheld.
@@ -27,6 +29,11 @@ struct Claim {
 
   /// Whether there are enough reads to tell.
   bool is_clear() const { return noise < most_misfit / 2; }
+  /// What is left if all the misfit is due to an absent species, as close as a species can be.
+  /// A part f of those reads gives f^2 of that species' misfit.
+  double sure_part() const {
+    return 1 - std::sqrt(std::clamp((misfit + noise) / most_misfit, 0.0, 1.0));
+  }
   /// The best part of another species fits better than the whole, so a part must fit well.
   bool holds() const {
     const double rest = std::clamp(1 - share, 0.0, 1.0);
@@ -49,9 +56,14 @@ std::vector<Claim> claims_in(const Mixture& mixture) {
 
 /// A stranger that the genomes explain is only a strain of theirs, or their noisier reads.
 bool has_false_stranger(const Mixture& mixture) {
-  return std::ranges::any_of(mixture.strangers(), [&](const Pool& stranger) {
-    return mixture.fit_by_all(stranger).misfit() < most_misfit;
-  });
+  const std::vector<double> overlaps = mixture.overlaps();
+  for (std::size_t i = 0; i < mixture.strangers().size(); ++i) {
+    const Pool& stranger = mixture.strangers()[i];
+    // Short reads are partly dealt by chance, and what chance picked then looks foreign.
+    const double by_chance = overlaps[mixture.genomes().size() + i] / mixture.part_in(stranger);
+    if (mixture.fit_by_all(stranger).misfit() < most_misfit * (1 + 2 * by_chance)) return true;
+  }
+  return false;
 }
 
 /// Whether a further stranger earns its place.
@@ -62,7 +74,9 @@ bool is_better(const Mixture& trial, const Mixture& before) {
   if (before.fit().misfit() < misfit + least_gain) return false;
   // Taking any reads from the genomes takes the instrument's quirks with them, and proves nothing.
   const double kept = trial.known_share() / std::max(before.known_share(), least_share);
-  return misfit < before.fit().misfit() * std::max(0.7 * kept * kept, 0.2);
+  const double earlier = before.fit().misfit();
+  const double allowed = std::max(0.7 * earlier, std::min(earlier, strain_misfit));
+  return misfit < std::max(allowed * kept * kept, 0.2 * earlier);
 }
 
 /// Whether a large claim fits worse than a strain would. The rest of a sample can dilute that.
@@ -128,12 +142,12 @@ std::optional<std::size_t> weakest_of(const std::vector<Claim>& claims) {
 }
 
 /// Drops the genomes whose claims do not hold, and returns the claims of the others.
-/// Sets `rough` if a large claim failed only narrowly.
+/// Sets `rough` if one of them was large.
 std::vector<Claim> drop_impostors(Mixture& mixture, bool& rough) {
   std::vector<Claim> claims = claims_in(mixture);
   while (const auto weakest = weakest_of(claims)) {
     Claim& claim = claims[*weakest];
-    rough = rough || (claim.share > least_split && claim.misfit < 1.5 * most_misfit);
+    rough = rough || claim.share > least_split;
     if (claims.size() == 1) return {};
     mixture.drop(*weakest);
     Mixture trial = mixture;
@@ -166,7 +180,6 @@ void polish(Mixture& mixture) {
 /// The part of a genome's pool that its misfit implies, if it comes from a closely related
 /// stranger.
 double impurity(const Mixture& mixture, std::size_t genome, const Claim& claim) {
-  constexpr double strain_misfit = 0.006;
   double nearest = HUGE_VAL;
   for (const Pool& stranger : mixture.strangers()) {
     nearest = std::min(nearest, mixture.fit_by(genome, stranger).misfit());
@@ -191,7 +204,7 @@ Identification find_shares(Mixture mixture) {
   for (std::size_t i = 0; i < claims.size(); ++i) {
     const int genome = mixture.genomes()[i];
     const double share = fit.shares[i] / total;
-    if (share < least_share) continue;
+    if (std::max(share, claims[i].share) < least_share) continue;
     // What the fit leaves over could move a share this far, if the strangers have as much to lend.
     const double strange = 1 - mixture.known_share() / total;
     const double loan =
@@ -201,11 +214,11 @@ Identification find_shares(Mixture mixture) {
         std::min(2 * std::max(claims[i].misfit - claims[i].noise - 0.02, 0.0), strange);
     const double drift = std::abs(share - claims[i].share);
     const double doubt =
-        overlaps[i] + 0.15 * loan + 0.3 * (drift + share * impurity(mixture, i, claims[i]));
+        overlaps[i] + 0.15 * loan + 0.5 * drift + 0.3 * share * impurity(mixture, i, claims[i]);
     if (share < least_share + 2 * overlaps[i] + 0.5 * loan + drift + strays) {
       result.rough = true;
     } else if (doubt < most_doubt) {
-      result.species.push_back({genome, share, claims[i].misfit});
+      result.species.push_back({genome, share, claims[i].misfit, share * claims[i].sure_part()});
     } else {
       result.rough = true;
       result.undetermined.push_back(

@@ -14,6 +14,8 @@ namespace {
 
 constexpr std::string_view magic = "SKERRYGM";
 constexpr std::uint32_t format_version = 1;
+/// The largest model, of 10,000 rings of 32 neurons in float32, has 2.7 GB.
+constexpr Index most_bytes = Index{3} << 30;
 
 /// Then come the description as JSON, the weights, the profiles, and XXH3 of all before it.
 struct Head {
@@ -67,15 +69,18 @@ genome::Model read_genome_model(const Path& path) {
   if (std::string_view(head.magic, magic.size()) != magic) {
     throw refuse("is not a genome model; `skerry genome train` makes one");
   }
+  // A later version may have another checksum.
+  if (head.version != format_version) {
+    throw refuse(fmt::format(
+        "has format version {}, and this release reads {}; upgrade Skerry, unless it is damaged",
+        head.version, format_version));
+  }
+  if (file.size() > most_bytes) throw refuse("is damaged: it is larger than any model");
   std::string bytes(file.size() - sizeof checksum, '\0');
   file.read(0, std::as_writable_bytes(std::span(bytes)));
   file.read(std::ssize(bytes), std::as_writable_bytes(std::span(&checksum, 1)));
   if (checksum != XXH3_64bits(bytes.data(), bytes.size())) {
     throw refuse("is damaged or cut off: its checksum does not match");
-  }
-  if (head.version != format_version) {
-    throw refuse(fmt::format("has format version {}, and this release reads {}; upgrade Skerry",
-                             head.version, format_version));
   }
   try {
     const std::string_view body = std::string_view(bytes).substr(sizeof head);

@@ -40,8 +40,8 @@ SequenceReader::SequenceReader(const Path& path)
 
 bool SequenceReader::have(std::size_t count) {
   while (rest_.size() < count) {
+    if (count > longest_line) throw InputError("a line or record is longer than 1 GiB");
     const std::size_t left = rest_.size();
-    if (left > longest_line) throw InputError("a line or record is longer than 1 GiB");
     if (left > 0) std::memmove(buffer_.data(), rest_.data(), left);
     if (2 * left > buffer_.size()) buffer_.resize(2 * buffer_.size());
     rest_ = {buffer_.data(), left};

@@ -1,7 +1,9 @@
 #include <fmt/format.h>
 
 #include <charconv>
+#include <cstring>
 #include <numeric>
+#include <set>
 
 #include "core/ranks.hpp"
 #include "io/genome_model.hpp"
@@ -69,15 +71,33 @@ class Outcomes {
   Index none_ = 0;
 };
 
+/// As std::to_chars, but with no branch on the length of a small number, which none can predict.
+/// It may write four bytes.
+char* put_count(char* to, std::uint64_t value) {
+  static constexpr auto texts = [] {
+    std::array<std::array<char, 4>, 1000> all{};
+    for (int i = 0; i < 1000; ++i) {
+      const int length = 1 + (i > 9) + (i > 99);
+      all[i][3] = static_cast<char>(length);
+      for (int place = length, rest = i; place-- > 0; rest /= 10) {
+        all[i][place] = static_cast<char>('0' + rest % 10);
+      }
+    }
+    return all;
+  }();
+  if (value >= texts.size()) return std::to_chars(to, to + 20, value).ptr;
+  std::memcpy(to, texts[value].data(), 4);
+  return to + texts[value][3];
+}
+
 /// With two decimals. Rounding to an integer first is several times faster than printing a float.
 char* put_score(char* to, double value) {
   *to = '-';
   to += value < 0;
-  const auto hundredths = static_cast<std::uint64_t>(std::abs(value) * 200 + 1) / 2;
-  to = std::to_chars(to, to + 20, hundredths / 100).ptr;
-  to[0] = '.';
-  to[1] = static_cast<char>('0' + hundredths / 10 % 10);
-  to[2] = static_cast<char>('0' + hundredths % 10);
+  const std::uint64_t hundredths = static_cast<std::int64_t>(std::abs(value) * 200 + 1) / 2;
+  to = put_count(to, hundredths / 100);
+  put_count(to, 100 + hundredths % 100);
+  *to = '.';
   return to + 3;
 }
 
@@ -98,7 +118,7 @@ void format_rows(Batch& batch, const Outcomes& outcomes, std::size_t longest_lab
     *to++ = '\t';
     to = put_score(to, call.margin);
     *to++ = '\t';
-    to = std::to_chars(to, to + 20, call.kmers).ptr;
+    to = put_count(to, call.kmers);
     *to++ = '\n';
   }
   batch.text.resize(to - batch.text.data());
@@ -138,6 +158,17 @@ int leading_genome(const genome::Identification& found) {
     unknown -= range.least;
   }
   return best.first > unknown ? best.second : -1;
+}
+
+/// The labels, with "A or B" for a genome that stands for its twins.
+std::vector<std::string> names_in(const genome::Identification& found, const genome::Model& model) {
+  std::vector<std::string> names = model.labels;
+  for (const std::vector<int>& twins : found.twins) {
+    std::set<std::string_view> labels;
+    for (const int genome : twins) labels.insert(model.labels[genome]);
+    names[twins[0]] = fmt::format("{}", fmt::join(labels, " or "));
+  }
+  return names;
 }
 
 Json read_options(const GenomeRequest& request) {
@@ -184,13 +215,15 @@ Report genome_classify(const GenomeRequest& request, const Execution& execution)
   outcomes.sum_over(ranks);
 
   outcomes.summarise(report.summary);
+  kraken.write(outcomes.kraken_report());
+  record.write(to_text(report.summary) + "\n");
   if (plot) {
     plot.publish({label_panel("Calls", "reads", outcomes.names,
                               {outcomes.counts.begin(), outcomes.counts.end()})},
                  provenance);
   }
-  kraken.publish(outcomes.kraken_report());
-  record.publish(to_text(report.summary) + "\n");
+  kraken.publish();
+  record.publish();
   table.publish();
   if (!table) columns.hand_to(report);
   return report;
@@ -222,19 +255,23 @@ Report genome_identify(const GenomeRequest& request, const Execution& execution)
   if (!ranks.leads()) return {};
   const Index kmers = census.kmers();
   const genome::Identification found = census.identify();
+  execution.progress("identifying", 1);
 
+  std::vector<std::string> names = names_in(found, model);
   const int leader = leading_genome(found);
-  summary["label"] = leader < 0 ? "unknown" : model.labels[leader];
-  std::vector<double> shares(model.labels.size() + 1);
+  summary["label"] = leader < 0 ? "unknown" : names[leader];
+  std::vector<double> shares(names.size() + 1);
+  summary["least_shares"] = Json::object();
   summary["misfits"] = Json::object();
   for (const auto& species : found.species) {
-    summary["shares"][model.labels[species.genome]] = shares[species.genome] = species.share;
-    summary["misfits"][model.labels[species.genome]] = species.misfit;
+    summary["shares"][names[species.genome]] = shares[species.genome] = species.share;
+    summary["least_shares"][names[species.genome]] = species.least_share;
+    summary["misfits"][names[species.genome]] = species.misfit;
   }
   summary["shares"]["unknown"] = shares.back() = found.unknown_share;
   summary["ranges"] = Json::object();
   for (const auto& range : found.undetermined) {
-    summary["ranges"][model.labels[range.genome]] = {range.least, range.most};
+    summary["ranges"][names[range.genome]] = {range.least, range.most};
   }
   summary["mixture"] =
       !found.undetermined.empty() || found.species.size() + (found.unknown_share >= 0.1) > 1;
@@ -244,14 +281,15 @@ Report genome_identify(const GenomeRequest& request, const Execution& execution)
   if (found.species.empty() && found.undetermined.empty() && kmers < 50000) {
     execution.note("fewer than 50,000 bases may be too few to name a species");
   }
+  kraken.write(outcomes.kraken_report());
+  output.write(to_text(summary) + "\n");
   if (plot) {
-    std::vector<std::string> names = model.labels;
     names.emplace_back("unknown");
     const char* title = found.rough ? "Sample: unknown may hold a known species" : "Sample";
     plot.publish({label_panel(title, "share of the bases", names, shares)}, provenance);
   }
-  kraken.publish(outcomes.kraken_report());
-  output.publish(to_text(summary) + "\n");
+  kraken.publish();
+  output.publish();
   return {summary};
 }
 

@@ -95,11 +95,12 @@ PendingFile::PendingFile(const Path& path, const std::vector<Path>& inputs) {
   staged_ = staging_.emplace(path, io::Staging::Kind::file, inputs).claim();
 }
 
-void PendingFile::publish(std::string_view text) {
-  if (!staging_) return;
-  const io::File file(staged_, io::File::Mode::update);
-  file.write(file.size(), std::as_bytes(std::span(text)));
-  staging_->publish();
+void PendingFile::write(std::string_view text) {
+  if (staging_) io::File(staged_, io::File::Mode::replace).append(text);
+}
+
+void PendingFile::publish() {
+  if (staging_) staging_->publish();
 }
 
 }  // namespace skerry::jobs

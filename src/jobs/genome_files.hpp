@@ -22,8 +22,9 @@ class PendingFile {
 
   explicit operator bool() const { return staging_.has_value(); }
   const Path& staged() const { return staged_; }
-  /// Adds `text` to what has been staged, and puts the file in place.
-  void publish(std::string_view text = {});
+  void write(std::string_view text);
+  /// Puts the file in place. A job writes all its files first, in case the disk fills.
+  void publish();
 
  private:
   std::optional<io::Staging> staging_;

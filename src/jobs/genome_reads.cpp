@@ -239,7 +239,9 @@ void classify_reads(const GenomeRequest& request, const genome::Classifier& clas
   if (ranks.size() == 1) {
     const Index bytes = execution.device == Device::cpu ? small_batch : large_batch;
     ReadSource source(request, bytes, team.size() > 1);
-    return classify_alone(source, team, workers, steps, execution);
+    classify_alone(source, team, workers, steps, execution);
+    // Ctrl-C also stops a program that feeds us, and its output then seems to end well.
+    return execution.progress("classifying", 1);
   }
   const auto source =
       ranks.leads() ? std::make_unique<ReadSource>(request, large_batch, true) : nullptr;

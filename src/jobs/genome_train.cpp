@@ -3,12 +3,33 @@
 #include "core/gpu.hpp"
 #include "genome/firmware_image.hpp"
 #include "genome/model.hpp"
+#include "genome/profile.hpp"
 #include "io/genome_model.hpp"
 #include "jobs/genome_figures.hpp"
 #include "jobs/genome_files.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
+namespace {
+
+void note_twins(const genome::Model& model, const Execution& execution) {
+  std::vector<bool> is_noted(model.labels.size());
+  for (int genome = 0; genome < std::ssize(model.labels); ++genome) {
+    if (is_noted[genome]) continue;
+    std::vector<std::string_view> labels = {model.labels[genome]};
+    for (const int twin : genome::twins_of(model, genome)) {
+      labels.emplace_back(model.labels[twin]);
+      is_noted[twin] = true;
+    }
+    if (labels.size() == 1) continue;
+    execution.note(fmt::format(
+        "'{}' are as alike as strains, so few of their reads will be called; give them one label, "
+        "as LABEL=FILE",
+        fmt::join(labels, "' and '")));
+  }
+}
+
+}  // namespace
 
 Report genome_train(const GenomeRequest& request, const Execution& execution) {
   require_cpu(on_device(request.device, execution), "genome train");
@@ -32,6 +53,7 @@ Report genome_train(const GenomeRequest& request, const Execution& execution) {
 
   const genome::Model model =
       genome::train(read_references(request.genomes, execution), options, execution);
+  note_twins(model, execution);
   io::write_genome_model(output.staged(), model, provenance);
   const auto bytes = std::filesystem::file_size(output.staged());
   summary["labels"] = model.labels;
@@ -49,7 +71,9 @@ Report genome_export(const GenomeRequest& request, const Execution& execution) {
   PendingFile output(request.output, input_files(request));
   const genome::Model model = io::read_genome_model(request.model);
   const std::string image = genome::firmware_image(model, "skerry " + to_text(summary), execution);
-  output.publish(image);
+  output.write(image);
+  execution.progress("exporting", 1);
+  output.publish();
   summary["labels"] = model.labels;
   summary["bytes"] = image.size();
   return {summary};

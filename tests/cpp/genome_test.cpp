@@ -25,6 +25,14 @@ float rounded(float value, const std::string& format) {
   return std::ldexp(std::nearbyint(std::ldexp(value, places)), -places);
 }
 
+std::vector<float> distances_from(const float* vector, const std::vector<float>& weights) {
+  std::vector<float> distances(weights.size() / 8);
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    distances[i / 8] += std::abs(vector[i % 8] - weights[i]);
+  }
+  return distances;
+}
+
 /// Algorithm 1, line by line. Only floats have the cut: in fixed point it must change nothing.
 void train_by_the_book(std::vector<float>& weights, const std::vector<float>& vectors,
                        const std::string& format) {
@@ -33,10 +41,7 @@ void train_by_the_book(std::vector<float>& weights, const std::vector<float>& ve
       format.starts_with("fixed") ? 0 : std::ldexp(1.0F, -parse_format(format).precision() - 4);
   float beta = 1;
   for (std::size_t first = 0; first < vectors.size(); first += 8) {
-    std::vector<float> distances(neurons);
-    for (int i = 0; i < 8 * neurons; ++i) {
-      distances[i / 8] += std::abs(vectors[first + i % 8] - weights[i]);
-    }
+    const std::vector<float> distances = distances_from(&vectors[first], weights);
     const auto winner = static_cast<int>(std::ranges::min_element(distances) - distances.begin());
     for (int i = 0; i < 8 * neurons; ++i) {
       const int gap = std::abs(i / 8 - winner);
@@ -55,7 +60,7 @@ TEST_P(GenomeSteps, RingsFollowAlgorithmOneToTheBit) {
   for (std::size_t i = 0; i < vectors.size(); i += 8)
     paper_vector(random.below(65536), &vectors[i]);
   for (const std::string format : {"float32", "float16", "bfloat16", "e5m2", "e4m3", "fixed8",
-                                   "fixed13", "fixed24", "fixed32"}) {
+                                   "fixed13", "fixed23", "fixed24", "fixed32"}) {
     for (const int neurons : {128, 149}) {
       std::vector<float> weights(8 * neurons);
       for (float& weight : weights) weight = rounded(4 * random.uniform() - 2, format);
@@ -64,6 +69,14 @@ TEST_P(GenomeSteps, RingsFollowAlgorithmOneToTheBit) {
       ring.train(vectors, alone);
       train_by_the_book(weights, vectors, format);
       ASSERT_EQ(ring.weights(), weights) << format << " " << neurons;
+
+      const std::vector<std::uint16_t> codes = {0, 12345, 40000, 65535};
+      const std::vector<float> found = ring.search(codes);
+      for (std::size_t i = 0; i < codes.size(); ++i) {
+        float vector[8];
+        paper_vector(codes[i], vector);
+        ASSERT_EQ(found[i], std::ranges::min(distances_from(vector, weights)));
+      }
     }
   }
 }

@@ -22,6 +22,7 @@ from skerry import genome
 
 def awkward_reads():
     reads = some_reads(3, 300)
+    reads += [read[:length] for read, length in zip(reads, range(257, 265), strict=False)]
     return reads + [read[:100] + b"N" + read[100:200] + b"R" + read[200:] for read in reads]
 
 

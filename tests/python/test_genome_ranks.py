@@ -74,7 +74,8 @@ def test_ranks_keep_the_same_random_part_of_a_large_sample(program):
     program.on_ranks(2)(*words, "shared")
     alone = json.loads(Path("alone").read_text())
     assert json.loads(Path("shared").read_text()) == alone
-    assert alone["kmers"] > 12e6 and alone["misfits"]
+    assert alone["kmers"] > 12e6
+    assert alone["misfits"]
 
 
 def test_a_fault_in_another_ranks_part_is_reported_once_with_its_record(program):

@@ -8,17 +8,13 @@ import genome_data as data
 import genome_mixtures as mixtures
 from skerry import genome
 
-# The manual states these errors, in points, against a target of five. They must not grow.
-STATED_MISSES = {"genome.mixtures, 10 kb, one absent": 5.5}
-
 
 @pytest.mark.slow
 @pytest.mark.parametrize("measure", mixtures.BENCHMARKS)
 def test_mixtures_of_real_strains(measure):
     results = list(measure())
     assert results
-    for result in results:
-        assert result.met or result.ratio <= STATED_MISSES.get(result.name, 0), result
+    assert [result for result in results if not result.met] == []
 
 
 @pytest.mark.parametrize(("length", "errors"), [(10000, 0.1), (150, 0)])
@@ -102,6 +98,31 @@ def test_a_share_is_withheld_only_where_it_is_in_doubt(program):
     assert (found.label, found.rough, found.mixture) == ("M_tuberculosis", True, True)
     result = program.run("genome identify", accuracy.model("M_leprae"), "reads")
     assert f"M_tuberculosis, which has {least:.0%} to {most:.0%}" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize("kind", mixtures.KINDS)
+def test_a_hidden_relative_is_allowed_for(program, kind):
+    rng = np.random.default_rng(0)
+    length, errors = mixtures.KINDS[kind]
+    reads = data.draw_species("K_pneumoniae", 1800000 // length, length, errors, rng)
+    reads += data.draw_species("E_coli", 200000 // length, length, errors, rng)
+    Path("reads").write_bytes(data.fastq(reads))
+    least = genome.identify(accuracy.model("E_coli"), "reads").least_shares["K_pneumoniae"]
+    assert 0.65 < least <= 0.9
+    message = program.run("genome identify", accuracy.model("E_coli"), "reads").stderr
+    assert f"(at least {int(100 * least)}%)" in message
+
+
+def test_labels_as_alike_as_strains_are_named_together(program):
+    for strain in "COL", "N315", "G27":
+        Path(strain).write_bytes(b">part\n" + data.strain(strain)[:1500000])
+    message = program.run("genome train N315 G27 COL -o model", check=True).stderr
+    assert "'N315' and 'COL' are as alike as strains" in message
+    assert "G27" not in message
+    reads = data.draw(data.strain("RF122"), 10000, 150, 0, np.random.default_rng(0))
+    found = genome.identify("model", sequences=reads)
+    assert found.shares == pytest.approx({"COL or N315": 1, "unknown": 0}, abs=0.03)
+    assert (found.label, found.mixture) == ("COL or N315", False)
 
 
 @pytest.mark.slow

@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "genome/kernels/search.hpp"
 #include "genome/portable/ring.hpp"
 #include "skerry/array.hpp"
 
@@ -29,6 +30,11 @@ class GenomeKernels {
   /// sums[column] = the sum over codes of table[code][column].
   virtual void sum_rows(const std::int8_t* table, Index stride,
                         std::span<const std::uint16_t> codes, std::int64_t* sums) const = 0;
+  /// Read i is bases[bounds[i] .. bounds[i + 1]). `codes` has room for the longest one's, and
+  /// `sums` for a row.
+  virtual void classify(const TableView& table, std::string_view bases,
+                        std::span<const std::size_t> bounds, std::uint16_t* codes,
+                        std::int64_t* sums, Call* calls) const = 0;
   /// Algorithm 1 on `count` vectors that lie end to end.
   virtual void train(const Ring& ring, Blocks blocks, const float* vectors, int count,
                      const Agreement& agree) const = 0;

@@ -16,6 +16,7 @@ struct TableView {
   const std::int8_t* rows;
   Thresholds thresholds;
 
+  /// From the sums of a read's rows.
   SKERRY_PORTABLE Contest hold_contest(const std::int64_t* sums) const {
     Contest contest;
     if (shape.columns_per_genome() == 2) {
@@ -36,16 +37,20 @@ struct TableView {
     return contest;
   }
 
-  /// From the sums of a read's rows. `unit` is a power of two, so no device rounds differently.
+  /// `unit` is a power of two, so no device rounds differently.
   template <class CodeAt>
-  SKERRY_PORTABLE Call call(const std::int64_t* sums, Index kmers, CodeAt code_at) const {
+  [[gnu::always_inline]] SKERRY_PORTABLE Call call(const Contest& contest, Index kmers,
+                                                   CodeAt code_at) const {
     if (kmers == 0) return {};
-    const Contest contest = hold_contest(sums);
     return {.genome = contest.genome,
             .confident = is_confident(contest, thresholds, kmers, code_at),
             .kmers = kmers,
             .score = unit * static_cast<double>(contest.score),
             .margin = shape.genomes > 1 ? unit * static_cast<double>(contest.margin()) : 0};
+  }
+  template <class CodeAt>
+  SKERRY_PORTABLE Call call(const std::int64_t* sums, Index kmers, CodeAt code_at) const {
+    return call(hold_contest(sums), kmers, code_at);
   }
 };
 

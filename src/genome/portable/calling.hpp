@@ -98,8 +98,9 @@ SKERRY_PORTABLE bool is_repetitive(uint32_t kmers, CodeAt code_at) {
 }
 
 template <class CodeAt>
-SKERRY_PORTABLE bool is_confident(const Contest& contest, const Thresholds& thresholds,
-                                  uint32_t kmers, CodeAt code_at) {
+[[gnu::always_inline]] SKERRY_PORTABLE inline bool is_confident(const Contest& contest,
+                                                                const Thresholds& thresholds,
+                                                                uint32_t kmers, CodeAt code_at) {
   return kmers >= least_kmers && contest.margin() > thresholds.margin(kmers) &&
          thresholds.resembles(contest, kmers) && !is_repetitive(kmers, code_at);
 }

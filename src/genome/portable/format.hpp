@@ -22,6 +22,23 @@ struct Rounding {
   }
 };
 
+/// The same in half the steps, for a format of at most 20 places. It gives no negative zero.
+struct NarrowRounding {
+  /// Both have the leading fraction bit set, so a value of either sign keeps the sum's exponent.
+  int32_t exponent_gap;
+  int32_t least_aligner;
+
+  static constexpr int most_precision = 20;
+  explicit constexpr NarrowRounding(Rounding wide)
+      : exponent_gap(wide.exponent_gap | 1 << 22), least_aligner(wide.least_aligner | 1 << 22) {}
+
+  [[gnu::always_inline]] float operator()(float value) const {
+    const int32_t scaled = (__builtin_bit_cast(int32_t, value) & 0x7f800000) + exponent_gap;
+    const auto aligner = __builtin_bit_cast(float, scaled > least_aligner ? scaled : least_aligner);
+    return (value + aligner) - aligner;
+  }
+};
+
 constexpr float power_of_two(int exponent) {
   return __builtin_bit_cast(float, (127 + exponent) << 23);
 }

@@ -36,9 +36,9 @@ struct Match {
   }
 };
 
-/// The paper's start: uniform over the range of the bases' values.
+/// The paper's start: uniform over the range of the bases' values. Adding 0 clears a zero's sign.
 inline float initial_weight(Random& random, Format format) {
-  return format.rounding()(4 * random.uniform() - 2);
+  return format.rounding()(4 * random.uniform() - 2) + 0;
 }
 
 /// The learning rate, and the ring distance past which the update is cut.
@@ -161,8 +161,17 @@ struct RingSteps {
 
   [[gnu::always_inline]] static void move(const Ring& ring, int block, const float* vector,
                                           const float* rates) {
+    if (ring.format.precision() <= NarrowRounding::most_precision) {
+      move(ring, block, vector, rates, NarrowRounding(ring.format.rounding()));
+    } else {
+      move(ring, block, vector, rates, ring.format.rounding());
+    }
+  }
+
+  template <class Round>
+  [[gnu::always_inline]] static void move(const Ring& ring, int block, const float* vector,
+                                          const float* rates, Round round) {
     const int dimensions = Dimensions ? Dimensions : ring.dimensions;
-    const Rounding round = ring.format.rounding();
     float* weights = ring.weights + block * dimensions * Lanes;
     for (int i = 0; i < dimensions; ++i, weights += Lanes) {
       const float target = vector[i];
