@@ -61,7 +61,6 @@ def in_jax(problem: Problem, chains: int, generator: str) -> Peer:
     shape = (chains, *problem.shape)
     tables = [jnp.asarray(table) for table in problem.tables]
 
-    @jax.jit
     def run(steps: int, tables: list[Any]) -> Any:
         weight, data, spread, gain, width = tables
 
@@ -80,7 +79,8 @@ def in_jax(problem: Problem, chains: int, generator: str) -> Peer:
         start = zeros, zeros, zeros, jax.random.key(0, impl=generator)
         return jax.lax.fori_loop(0, steps, step, start)[2].mean() / steps
 
-    return lambda steps: float(run(steps, tables))
+    compiled = jax.jit(run)
+    return lambda steps: float(compiled(steps, tables))
 
 
 def in_cupy(problem: Problem, chains: int) -> Peer:

@@ -18,7 +18,7 @@ FILE_BASES = 60_000_000
 
 
 def random_bases(count: int, seed: int) -> bytes:
-    return LETTERS[np.random.default_rng(seed).integers(0, 4, count, np.uint8)].tobytes()
+    return bytes(LETTERS[np.random.default_rng(seed).integers(0, 4, count, np.uint8)])
 
 
 def skerry(*words: object) -> Any:

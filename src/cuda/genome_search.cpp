@@ -4,7 +4,10 @@
 namespace skerry::cuda {
 namespace {
 
-using namespace genome;
+using genome::Call;
+using genome::KmerCursor;
+using genome::SearchKernels;
+using genome::TableView;
 
 /// Sixteen bits hold the sum of this many rows.
 constexpr Index stretch = 256;

@@ -229,7 +229,7 @@ struct Tiling {
   static Tiling of(Index length, Index scratch, bool plain_axis, std::size_t wanted_bytes) {
     const Index room = Tile<T>::room_for(length) + Tile<T>::room_for(scratch);
     if (room >= Index{1} << 28) throw InputError("this grid has too many rows for a GPU");
-    const auto bytes = [&](int shift) { return (room << shift) * sizeof(Complex<T>); };
+    const auto bytes = [&](int bits) { return (room << bits) * sizeof(Complex<T>); };
     int shift = 2;
     while (shift > 0 && bytes(shift) > std::min(wanted_bytes, shared_limit())) --shift;
     const Index threads = round_up(ceil_div(length, 16) << shift, warp_size);
