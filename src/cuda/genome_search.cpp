@@ -6,6 +6,7 @@ namespace {
 
 using genome::Call;
 using genome::KmerCursor;
+using genome::middle;
 using genome::SearchKernels;
 using genome::TableView;
 
