@@ -148,6 +148,30 @@ def test_no_turn_slips_unflagged_across_a_gap(scale, length, gap, filled, lost, 
     assert np.nanmax(abs(errors) / found.gains.phase_errors[:, :, 1:]) < 5.5
 
 
+@pytest.mark.parametrize(
+    ("scale", "minutes", "megahertz", "noise", "most_flagged"),
+    [(3, 5, 1e6, 2, 0.02), (5, 5, 1e6, 1.2, 0.01), (3, 5, 1e6, 2.6, 0.25), (2, 10, 4, 2, 0.02)],
+    ids=["weak", "over half a turn in a step", "undecidable", "in frequency too"],
+)
+def test_no_turn_slips_unflagged_on_fast_phases(scale, minutes, megahertz, noise, most_flagged):
+    is_flat = megahertz > 1000
+    plan = {"antennas": 12, "channels": 4 if is_flat else 8, "correlations": "XX,YY"}
+    plan |= {"phase_scale": scale, "time_scale": 60 * minutes, "frequency_scale": 1e6 * megahertz}
+    interval = "1,all" if is_flat else "1,1"
+    inside, flagged = [], []
+    for seed in range(200, 204):
+        data = radio.simulate(point_source=1, corrupt="diagonal", noise=noise, seed=seed, **plan)
+        truth = data.gains.values.mean(1, keepdims=True) if is_flat else data.gains.values
+        found = radio.calibrate(data, point_source=1, **MGVI | {"interval": interval}).gains
+        errors = np.angle(found.values / truth * truth[:, :, :1])[:, :, 1:]
+        sigmas = (abs(errors) / found.phase_errors[:, :, 1:])[~np.isnan(errors)]
+        assert sigmas.max() < 5.5
+        inside.append(np.mean(sigmas < 1))
+        flagged.append(np.isnan(found.values).mean())
+    assert np.mean(inside) == pytest.approx(0.68, abs=0.08)
+    assert np.mean(flagged) < most_flagged
+
+
 def test_phases_that_wrap_many_times():
     data = observe(POINT, times=60, corrupt="phase", phase_scale=6, frequency_scale=1e9, noise=0.3)
     result = radio.calibrate(data, POINT, solve="phase", **MGVI)

@@ -6,6 +6,7 @@
 
 #include "core/kernels/maths.hpp"
 #include "radio/calibration/mgvi_prior.hpp"
+#include "radio/calibration/mgvi_slips.hpp"
 #include "radio/calibration/reference.hpp"
 #include "radio/jones.hpp"
 #include "skerry/error.hpp"
@@ -65,14 +66,26 @@ class Posterior {
     const int rounds =
         given.time && given.frequency && given.phase && (given.amplitude || parts_.size() == 1) ? 1
                                                                                                 : 2;
-    for (int round = 0; round < rounds; ++round) {
+    for (int round = 0; round < 10; ++round) {
+      const Floats angles = slips().angles;
+      if (angles.empty() && round >= rounds) break;
+      for (std::size_t i = 0; i < angles.size(); ++i) fields_[phases][i] += angles[i];
       set_priors(estimator);
-      descend(0.3);
+      // A slip makes the descent crawl, so the next round does not wait for its end.
+      descend(0.3, std::min<Index>(options_.max_iterations, 20));
     }
     // The samples depend on the mean only through the amplitudes in the metric.
     for (int round = 0; round == 0 || (round < 6 && drift() > 0.03); ++round) {
       draw();
-      descend(0.03);
+      if (descend(0.03, options_.max_iterations)) continue;
+      throw ConvergenceError(
+          "MGVI did not converge; check the sky model, or try --robust or a longer --interval");
+    }
+    doubts_ = slips().doubts;
+    // Those doubts replace the start's, but for gaps in the data.
+    for (Index i = 0; i < grid_.cells() * width_; ++i) {
+      if (likelihood_.diagonal()[i] > 0)
+        problem_.start.unsure[i / width_ / grid_.frequencies * width_ + i % width_] = false;
     }
     constexpr std::string_view forms[] = {"gaussian", "matern-5/2", "matern-3/2"};
     const auto axis = [&](const Covariance& c) {
@@ -226,6 +239,18 @@ class Posterior {
     return prior.reduce_in_time(halfway);
   }
 
+  Slips slips() {
+    likelihood_.linearise(fields_[amplitudes], team_);
+    ByPart<Floats> slopes;
+    gradients(fields_, slopes);
+    std::vector<PhaseEvidence> evidence(fields_[phases].size());
+    for (std::size_t i = 0; i < evidence.size(); ++i) {
+      const float weight = likelihood_.diagonal()[i];
+      evidence[i] = {fields_[phases][i], {weight - slopes[amplitudes][i], -slopes[phases][i]}, weight};
+    }
+    return find_slips(evidence, grid_, problem_.axes[0], team_);
+  }
+
   /// Chooses the priors, and moves to the mode of the problem as linearised at the present fields.
   void set_priors(const ScaleEstimator& estimator) {
     execution_.progress("estimating scales", 0);
@@ -255,10 +280,11 @@ class Posterior {
     }
   }
 
-  /// Natural gradient steps, until one is that small in the posterior's deviations.
-  void descend(double tolerance) {
+  /// Natural gradient steps, until one is that small in the posterior's deviations. Returns false
+  /// if none is.
+  bool descend(double tolerance, Index most_steps) {
     double damping = 1, previous = HUGE_VAL;
-    for (Index step = 0; step < options_.max_iterations; ++step, ++steps_) {
+    for (Index step = 0; step < most_steps; ++step, ++steps_) {
       execution_.progress("descending", 1 - 1 / static_cast<double>(step + 1));
       likelihood_.linearise(fields_[amplitudes], team_);
       const ByPart<Floats> slopes = mean_gradients();
@@ -288,10 +314,9 @@ class Posterior {
         fields_[part] = priors_[part]->field(means_[part]);
       }
       constexpr double rounding = 1e-5;
-      if (decrement <= tolerance * tolerance * determined || largest < rounding) return;
+      if (decrement <= tolerance * tolerance * determined || largest < rounding) return true;
     }
-    throw ConvergenceError(
-        "MGVI did not converge; check the sky model, or try --robust or a longer --interval");
+    return false;
   }
 
   /// Each residual solves the metric against Aᵀ Re(JᴴW n) + η, for noise n and standard normal η.
@@ -330,7 +355,7 @@ class Posterior {
 
   /// Calls visit(column, its place in the gains, its referenced gain at the mean, the reference's
   /// column or -1) for each column that shows signal, unless its phase may be off by part of a turn
-  /// that slipped in a gap.
+  /// that slipped.
   template <class Visit>
   void for_gains(Index cell, const Calibration& result, const Visit& visit) const {
     const std::vector<double>& scores = problem_.start.scores;
@@ -340,11 +365,13 @@ class Posterior {
                                            problem_.columns[cell % grid_.frequencies]);
     const float *logs = &fields_[amplitudes][cell * width_],
                 *angles = &fields_[phases][cell * width_];
+    const char* doubts = &doubts_[cell * width_];
     for (Index hand = 0; hand < grid_.hands; ++hand) {
       const Index wanted = hand * grid_.pitch() + result.reference;
       const Index reference = scores[wanted] > 0 ? wanted : -1;
       for (Index p = 0, column = hand * grid_.pitch(); p < grid_.antennas; ++p, ++column) {
         if (scores[column] == 0 || unsure[row + column]) continue;
+        if (doubts[column] != 0 || doubts[wanted] != 0) continue;
         if (unsure[row + wanted] && !seen[row + column]) continue;
         const float size = parts_.size() == 1
                                ? 1
@@ -394,6 +421,7 @@ class Posterior {
   /// Residuals of ξ, in batches of up to 16.
   std::vector<ByPart<Floats>> draws_;
   Floats drawn_at_;
+  std::vector<char> doubts_;
   Index steps_ = 0;
 };
 

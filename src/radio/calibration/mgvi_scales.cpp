@@ -115,6 +115,8 @@ class ScaleEstimator::Search {
   }
 
   PriorScales best;
+  /// The standard error of its deviation's square.
+  double variance_error = 0;
 
  private:
   /// Sets the deviation, by Fisher scoring, and returns -2 log likelihood.
@@ -132,7 +134,7 @@ class ScaleEstimator::Search {
           visit(shape[i], group.noise / group.count, group.squares[i], group.count);
       }
     };
-    double variance = trial.deviation * trial.deviation;
+    double variance = trial.deviation * trial.deviation, error = 0;
     for (int step = 0; step < 12 && !fixed_; ++step) {
       double excess = 0, information = 1e-300;
       for_modes([&](double signal, double noise, double squares, double count) {
@@ -140,6 +142,7 @@ class ScaleEstimator::Search {
         excess += weight * (squares - count * noise);
         information += weight * count * signal;
       });
+      error = std::sqrt(2 / information);
       const double old = variance;
       variance = std::clamp(std::clamp(excess / information, old / 10, old * 100), 1e-10, 100.0);
       if (std::abs(variance / old - 1) < 0.01) break;
@@ -149,7 +152,9 @@ class ScaleEstimator::Search {
     for_modes([&](double signal, double noise, double squares, double count) {
       cost += count * std::log(variance * signal + noise) + squares / (variance * signal + noise);
     });
-    if (cost < least_) std::tie(least_, best) = std::pair(cost, trial);
+    // A constant must earn its place, or it would hide faint variation along its axis.
+    for (const Covariance& covariance : trial.covariances) cost += covariance.constant > 0 ? 10 : 0;
+    if (cost < least_) std::tie(least_, best, variance_error) = std::tuple(cost, trial, error);
     return cost;
   }
 
@@ -211,6 +216,9 @@ PriorScales ScaleEstimator::estimate(Part part, const Floats& estimates,
     for (const int axis : free_axes) search.fit_scale(axis, cycle < 2);
     for (const int axis : free_axes) search.fit_constant(axis);
   }
+  // Where the data barely show the variation, a prior that is too tight makes errors too small.
+  const double variance = std::pow(search.best.deviation, 2);
+  search.best.deviation = std::sqrt(variance + std::min(search.variance_error, 1.0));
   return search.best;
 }
 

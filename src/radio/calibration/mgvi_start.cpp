@@ -61,7 +61,7 @@ std::vector<Cell> doubled(std::span<const Cell> cells, int axis) {
 
 Level clear_level(std::span<const Cell> cells, const GainGrid& grid, Team& team) {
   // A fit to noise alone seems to have a ratio near 3.
-  constexpr double clear = 6;
+  constexpr double clear = 6, faint = 4;
   const SumLayout layout = {grid.antennas, 1, grid.hands};
   Level level;
   level.solve(cells, layout, team);
@@ -76,6 +76,8 @@ Level clear_level(std::span<const Cell> cells, const GainGrid& grid, Team& team)
       if (!next || wider.snr > next->snr) next = std::move(wider);
     }
     if (!next) break;
+    // Doubling gains a factor of 1.4, unless the phases move too far in the longer box.
+    if (level.snr > faint && next->snr < 1.3 * level.snr) break;
     level = std::move(*next);
     if (level.snr > best.snr) best = {level.sides, {}, level.solutions, level.noise, level.snr};
   }
