@@ -209,10 +209,12 @@ void add_solving(Command& command, const char* default_kind) {
   command.add("--corrected", request.corrected, "PATH", "Or to a new .ms or .uvfits")->group(group);
 }
 
+/// MGVI's prior ties the intervals together, so ranks cannot divide them.
+bool solves_apart(const RadioRequest& request) { return request.method != "mgvi"; }
+
 void add_calibrate(CLI::App& radio, Invocation& invocation) {
   Command command(radio, invocation, "calibrate", "Solve for antenna gains, with their errors",
-                  jobs::radio_calibrate, describe_calibration,
-                  [](const RadioRequest& request) { return request.method != "mgvi"; });
+                  jobs::radio_calibrate, describe_calibration, solves_apart);
   RadioRequest& request = command.request;
   add_visibility_options(command.app, request.input, io::Purpose::calibration);
   command.add_model();
@@ -235,7 +237,8 @@ void add_selfcal(CLI::App& radio, Invocation& invocation) {
     return fmt::format("the last image has noise of {:.3g} Jy/beam; {}",
                        summary["image"]["noise"].get<double>(), describe_calibration(summary));
   };
-  Command command(radio, invocation, "selfcal", "Image and calibrate in turn", job, describe);
+  Command command(radio, invocation, "selfcal", "Image and calibrate in turn", job, describe,
+                  solves_apart);
   RadioRequest& request = command.request;
   add_visibility_options(command.app, request.input, io::Purpose::calibration);
   add_reduction_options(command.app, *imaging);

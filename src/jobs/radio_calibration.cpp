@@ -2,14 +2,13 @@
 
 #include <fmt/format.h>
 
-#include <numbers>
+#include <numeric>
 
 #include "core/ranks.hpp"
 #include "io/formats.hpp"
 #include "io/gains_file.hpp"
 #include "io/text.hpp"
 #include "jobs/run_record.hpp"
-#include "radio/sky_axes.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::jobs {
@@ -29,20 +28,6 @@ void read_interval(const std::string& text, radio::CalibrationOptions& options) 
   };
   options.times = length(parts[0]);
   if (parts.size() > 1) options.channels = length(parts.back());
-}
-
-/// Beside a direction in the field, a far one is a bright source in a sidelobe.
-void note_far_model(const radio::Model& model, radio::Direction centre,
-                    const Execution& execution) {
-  double cosine = -1;
-  for (const auto& predictor : model)
-    cosine = std::max(cosine, radio::relative_axes(predictor->patch().position, centre)[2][2]);
-  const double degrees = std::acos(std::min(cosine, 1.0)) * 180 / std::numbers::pi;
-  if (degrees > 10) {
-    execution.note(fmt::format(
-        "the sky model is centred {:.0f} degrees from the phase centre; check --sky and --field",
-        degrees));
-  }
 }
 
 Json to_json(const radio::FittedPrior& prior) {
@@ -125,13 +110,10 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
   radio::VisibilitySource& source =
       job.open(io::Purpose::calibration, ranks.leads() && applies && request.corrected.empty());
   const radio::Model model = job.model();
-  note_far_model(model, source.observation().phase_centre, execution);
   radio::ApplyOptions applying;
   if (applies)
     applying = job.apply_options(patches_of(model), request.residual ? model : radio::Model());
-  // A new column rewrites the table's description, so every rank must have read that by now.
-  // The others take no lock, and have read their rows before the first writes any.
-  ranks.any(false);
+  await_readers(ranks);
   if (!ranks.leads()) {
     radio::calibrate(source, model, options, execution);
     return {};
@@ -153,8 +135,7 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
     io::write_image(folder->claim("samples.npy"), result.samples, {{}, "", {}, provenance});
     files.push_back("samples.npy");
   }
-  if (sink && ranks.size() > 1) execution.note("one rank applies the gains and writes the data");
-  if (sink) radio::apply(source, result.gains, *sink, applying, execution);
+  if (sink) apply_on_first_rank(source, result.gains, *sink, applying, execution);
   Report report = job.finish();
   if (folder) publish_folder(*folder, request.output, files, report.summary, execution);
   if (plot) plot.publish(gain_panels(result.gains), provenance);
@@ -163,6 +144,16 @@ Report radio_calibrate(const RadioRequest& request, const Execution& execution) 
     if (result.samples) report.arrays["samples"] = result.samples;
   }
   return report;
+}
+
+void await_readers(Ranks& ranks) { ranks.any(false); }
+
+void apply_on_first_rank(radio::VisibilitySource& source, const radio::Gains& gains,
+                         radio::VisibilitySink& sink, const radio::ApplyOptions& options,
+                         const Execution& execution) {
+  if (Ranks::of(execution).size() > 1)
+    execution.note("one rank applies the gains and writes the data");
+  radio::apply(source, gains, sink, options, execution);
 }
 
 void publish_folder(io::Staging& folder, const Path& output, const Json& files, Json summary,

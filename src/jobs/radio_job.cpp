@@ -46,9 +46,10 @@ StoredModel::Read array_reader(const VisibilityInput& input, const radio::Observ
   };
 }
 
-/// A model with nothing on the observed half of the sky belongs to another field.
+/// A model with nothing on the observed half of the sky belongs to another field. Beside a
+/// source in the field, a far one is a bright source in a sidelobe.
 void check_distance(const std::vector<std::pair<std::string, radio::Sky>>& skies,
-                    radio::Direction centre) {
+                    radio::Direction centre, const Execution& execution) {
   std::vector<std::pair<double, std::string_view>> cosines;
   for (const auto& entry : skies) {
     const auto add = [&](radio::Direction position) {
@@ -59,10 +60,12 @@ void check_distance(const std::vector<std::pair<std::string, radio::Sky>>& skies
   }
   if (cosines.empty()) return;
   const auto [cosine, name] = std::ranges::max(cosines);
-  if (cosine >= 0) return;
-  throw InputError(fmt::format(
+  const double degrees = std::acos(std::clamp(cosine, -1.0, 1.0)) * 180 / std::numbers::pi;
+  const std::string problem = fmt::format(
       "the sky model '{}' is {:.0f} degrees from the phase centre; check --sky and --field", name,
-      std::acos(std::max(cosine, -1.0)) * 180 / std::numbers::pi));
+      degrees);
+  if (degrees > 90) throw InputError(problem);
+  if (degrees > 10) execution.note(problem);
 }
 
 template <class T>
@@ -205,7 +208,7 @@ radio::Model RadioJob::model() {
     add_stored("model", array_reader(arrays, observation));
   if (model.empty()) throw InputError("a sky model is needed; give --sky or --point-source");
   // Every other kind of model is of the field itself.
-  if (model.size() == skies().size()) check_distance(skies(), observation.phase_centre);
+  if (model.size() == skies().size()) check_distance(skies(), observation.phase_centre, execution_);
   return model;
 }
 

@@ -68,9 +68,23 @@ Report radio_selfcal(const SelfcalRequest& request, const Execution& execution) 
   const bool applies =
       solving.apply || !solving.output_column.empty() || !solving.corrected.empty();
   require_one_column(solving.input);
+  Ranks& ranks = Ranks::of(execution);
   radio::VisibilitySource& source =
-      job.open(io::Purpose::calibration, applies && solving.corrected.empty());
+      job.open(io::Purpose::calibration, ranks.leads() && applies && solving.corrected.empty());
   if (!solving.sky.empty() || solving.point_source) options.start = job.model();
+  const auto last_image = [&](const radio::Gains& gains, const Path& output) {
+    ImagingRequest last = request.imaging;
+    last.input = {.path = {},
+                  .opened = radio::corrected_source(source, gains),
+                  .origin = {{"selfcal", job.options()}}};
+    last.seed = solving.seed;
+    last.keep_images = true;
+    last.output = output;
+    return radio_image(last, execution);
+  };
+  await_readers(ranks);
+  if (!ranks.leads())
+    return last_image(radio::self_calibrate(source, options, execution).calibration.gains, {});
 
   std::optional<io::Staging> folder;
   if (!solving.output.empty())
@@ -81,15 +95,7 @@ Report radio_selfcal(const SelfcalRequest& request, const Execution& execution) 
 
   const radio::SelfCalibration result = radio::self_calibrate(source, options, execution);
   const radio::Gains& gains = result.calibration.gains;
-  ImagingRequest last = request.imaging;
-  last.input = {.path = {},
-                .opened = radio::corrected_source(source, gains),
-                .origin = {{"selfcal", job.options()}}};
-  last.seed = solving.seed;
-  last.keep_images = true;
-  last.output = folder ? folder->scratch("images") : Path();
-  source.rewind();
-  Report images = radio_image(last, execution);
+  Report images = last_image(gains, folder ? folder->scratch("images") : Path());
 
   job.report.summary.update(summary_of(result.calibration));
   for (const auto& round : result.rounds)
@@ -98,13 +104,13 @@ Report radio_selfcal(const SelfcalRequest& request, const Execution& execution) 
   if (folder) {
     io::write_gains(folder->claim("gains.h5"), gains, provenance);
     for (const std::string name : images.summary["files"]) {
-      std::filesystem::rename(last.output / name, folder->claim(name));
+      std::filesystem::rename(folder->scratch("images") / name, folder->claim(name));
       files.push_back(name);
     }
   }
   images.summary.erase("options");
   job.report.summary["image"] = images.summary;
-  if (sink) radio::apply(source, gains, *sink, {}, execution);
+  if (sink) apply_on_first_rank(source, gains, *sink, {}, execution);
   Report report = job.finish();
   if (folder) publish_folder(*folder, solving.output, files, report.summary, execution);
   if (plot) {

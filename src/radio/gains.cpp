@@ -18,6 +18,7 @@ class CorrectedSource final : public VisibilitySource {
 
   const Observation& observation() const override { return source_.observation(); }
   void rewind() override { source_.rewind(); }
+  void rewind_to(std::span<const RowRange> rows) override { source_.rewind_to(rows); }
   bool read(Chunk& chunk) override {
     if (!source_.read(chunk)) return false;
     applier_.correct(chunk, 0);

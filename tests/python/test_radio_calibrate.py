@@ -246,14 +246,22 @@ def test_a_model_of_another_part_of_the_sky_is_refused(caplog):
     caplog.set_level("INFO")
     data = radio.simulate(point_source=1, ra=30, dec=-40, times=2, noise=0.1)
     near, far = radio.Component(30, -40, 1), radio.Component(210, 10, 1e-3)
-    with pytest.raises(InputError, match="150 degrees from the phase centre"):
-        radio.calibrate(data, [far])
+    gains = radio.calibrate(data, [near]).gains
+    for job in (
+        lambda: radio.simulate([far], ra=30, dec=-40),
+        lambda: radio.predict(data, [far]),
+        lambda: radio.calibrate(data, {"one": [far], "other": [far]}),
+        lambda: radio.apply(data, gains, sky=[far], residual=True),
+        lambda: radio.selfcal(data, 32, "3arcsec", sky=[far]),
+    ):
+        with pytest.raises(InputError, match="150 degrees from the phase centre"):
+            job()
     assert radio.calibrate(data, [near, far]).summary["chi2_after"] < 1.5
     patches = radio.calibrate(data, {"field": [near], "far": [far]}, interval="all", min_snr=0)
     assert list(patches.gains.directions) == ["field", "far"]
     assert "degrees" not in caplog.text
-    radio.calibrate(replace(data, phase_centre=(30, -20)), [near])
-    assert "centred 20 degrees from the phase centre" in caplog.text
+    radio.predict(replace(data, phase_centre=(30, -20)), [near])
+    assert "is 20 degrees from the phase centre" in caplog.text
 
 
 def test_many_weak_gains_get_a_note(caplog):

@@ -79,6 +79,26 @@ def test_three_ranks_calibrate_as_one_does(program, observed):
     assert_allclose(column("copy.ms", "SEVERAL"), column("copy.ms", "ONE"), atol=1e-5)
 
 
+def test_ranks_share_one_long_interval(program, observed):
+    words = ("radio calibrate", observed, "--point-source 1 --interval all,7 --threads 1 -o")
+    one, several = program(*words, "one"), program.on_ranks(3)(*words, "several")
+    assert several["chi2_after"] == pytest.approx(one["chi2_after"], rel=1e-6)
+    assert_same_gains()
+
+
+@pytest.mark.parametrize(
+    ("count", "options"),
+    [(2, ""), pytest.param(3, "--channels-out 2 --solve diagonal", marks=pytest.mark.slow)],
+)
+def test_ranks_self_calibrate_as_one_does(program, observed, count, options):
+    shutil.copytree(observed, "copy.ms")
+    words = f"radio selfcal copy.ms {IMAGE} --channels 0-7 --rounds 2 {options} --output-column"
+    one = program(words, "ONE -o one")
+    assert program.on_ranks(count)(words, "SEVERAL -o several")["ranks"] == count
+    assert_same_images("restored", 0.2 * one["image"]["noise"])
+    assert_allclose(column("copy.ms", "SEVERAL"), column("copy.ms", "ONE"), atol=2e-3)
+
+
 def test_an_error_in_the_last_ranks_rows_ends_all_and_leaves_the_set(program, observed):
     shutil.copytree(observed, "copy.ms")
     with table("copy.ms", readonly=False) as opened:

@@ -75,7 +75,9 @@ class Intervals::Gatherer {
     const Band& band = intervals_.bands_[chunk.window];
     const Index count = layout_.per_baseline(), segments = std::ssize(band.segments);
     auto open = open_.end();
-    for (Index row = 0; row < chunk.rows(); ++row) {
+    const RowRange own = intervals_.own_rows_[chunk.window];
+    for (Index row = std::max<Index>(0, own.begin - chunk.first);
+         row < std::min(chunk.rows(), own.end - chunk.first); ++row) {
       if (open == open_.end() || chunk.times[row] != chunk.times[row - 1]) {
         const Index time = intervals_.time_of(chunk.times[row]);
         const bool is_own = time >= band.own.begin && time < band.own.end;
@@ -90,9 +92,22 @@ class Intervals::Gatherer {
                  .sums[band.segments[segment].interval * size_ + SumLayout::baseline(p, q) * count];
         for (Index i = 0; i < count; ++i) to[i] += from[i * lanes];
       }
-      if (--open->second.rows_left > 0) continue;
+      if (--open->second.rows_left > 0 || intervals_.shares_intervals_) continue;
       close(band, open->first.second, open->second.sums);
       open_.erase(std::exchange(open, open_.end()));
+    }
+  }
+
+  /// Adds up the ranks' parts of the intervals, and deals out the cells.
+  void close_shared() {
+    for (Index window = 0; window < std::ssize(intervals_.bands_); ++window) {
+      const Band& band = intervals_.bands_[window];
+      for (Index time = 0; time < std::ssize(band.rows); ++time) {
+        if (band.rows[time] == 0) continue;
+        std::vector<double>& sums = find(window, time)->second.sums;
+        intervals_.ranks_.sum(sums);
+        close(band, time, sums);
+      }
     }
   }
 
@@ -122,6 +137,7 @@ class Intervals::Gatherer {
     const Index count = layout_.per_baseline();
     double* totals = intervals_.totals_.data();
     for (Index interval = 0; interval < std::ssize(band.columns); ++interval) {
+      if (intervals_.shares_intervals_ && !intervals_.ranks_.owns(band.columns[interval])) continue;
       const double* first = &sums[interval * size_];
       for (Index start = 0; start < size_; start += count) {
         for (Index i = 0; i < count; ++i) totals[i] += first[start + i];
@@ -230,6 +246,15 @@ void Intervals::divide_channels(const CalibrationOptions& options) {
 
 // Intervals are taken by time and then by window, in runs of about equally many visibilities.
 void Intervals::share_times() {
+  shares_intervals_ = std::ssize(axes_.times) * std::ssize(bands_) < ranks_.size();
+  if (shares_intervals_) {
+    for (Band& band : bands_) band.own = {0, std::ssize(axes_.times)};
+    for (const Window& window : observation_.windows) {
+      own_rows_.push_back({ranks_.first_of(window.rows(), ranks_.rank()),
+                           ranks_.first_of(window.rows(), ranks_.rank() + 1)});
+    }
+    return;
+  }
   Index before = 0;
   for (Index time = 0; time < std::ssize(axes_.times); ++time) {
     for (std::size_t number = 0; number < bands_.size(); ++number) {
@@ -337,6 +362,7 @@ void Intervals::gather(VisibilitySource& source, Team& team, const Execution& ex
     take(std::span(whole).first(count));
     whole.erase(whole.begin(), whole.begin() + count);
   }
+  if (shares_intervals_) gatherer.close_shared();
   ranks_.sum(totals_);
   check_totals();
   take(whole);

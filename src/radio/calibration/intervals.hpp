@@ -15,7 +15,7 @@ struct Cell {
 };
 
 /// Divides an observation into solution intervals, and reduces its visibilities to their sums.
-/// Each rank takes a run of the intervals.
+/// Each rank takes a run of the intervals or, if there are too few, a run of the rows of each.
 class Intervals {
  public:
   Intervals(const Observation& observation, const Model& model, const CalibrationOptions& options,
@@ -71,6 +71,8 @@ class Intervals {
   std::vector<Band> bands_;
   /// For each window, the rows among which this rank's lie.
   std::vector<RowRange> own_rows_;
+  /// Whether the ranks divide the rows, and add up their sums.
+  bool shares_intervals_ = false;
   /// The sums of all baselines and intervals, by hand.
   std::vector<double> totals_;
 };

@@ -6,11 +6,24 @@
 #include <cmath>
 
 #include "core/gpu.hpp"
+#include "core/ranks.hpp"
 #include "radio/jones.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry::radio {
 namespace {
+
+/// Only the first rank deconvolves, and every rank predicts from its models.
+void share_models(Imaging& imaging, Ranks& ranks) {
+  const std::vector<SubBand>& bands = imaging.reduction.bands;
+  const auto share = [&](Array& model) {
+    if (!ranks.leads()) model = Array(bands[0].dirty.shape(), DType::float32);
+    ranks.broadcast(std::as_writable_bytes(std::span(model.data<float>(), model.size())), 0);
+  };
+  share(imaging.deconvolution.mean.model);
+  if (bands.size() > 1) imaging.deconvolution.bands.resize(bands.size());
+  for (SkyImages& band : imaging.deconvolution.bands) share(band.model);
+}
 
 Sky sky_of(const Imaging& imaging, double cell) {
   const Array& mean = imaging.deconvolution.mean.model;
@@ -68,8 +81,9 @@ SelfCalibration self_calibrate(VisibilitySource& source, const SelfCalibrationOp
       const auto corrected =
           round > 0 ? corrected_source(source, result.calibration.gains) : nullptr;
       source.rewind();
-      const Imaging imaging =
+      Imaging imaging =
           image(corrected ? *corrected : source, options.reduction, deconvolution, execution);
+      share_models(imaging, Ranks::of(execution));
       noise = imaging.deconvolution.noise;
       model = {sky_predictor("sky", sky_of(imaging, options.reduction.grid.cell),
                              source.observation(), options.reduction.gridding.accuracy,
