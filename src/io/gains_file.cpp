@@ -1,5 +1,6 @@
 #include "io/gains_file.hpp"
 
+#include "core/memory.hpp"
 #include "core/module.hpp"
 #include "modules/h5parm.hpp"
 
@@ -11,17 +12,18 @@ radio::Gains read_gains(const Path& path, const Execution& execution) {
   radio::Gains gains;
   std::vector<std::string> ignored;
   reinterpret_cast<decltype(&skerry_read_h5parm)>(module_symbol("h5parm", "skerry_read_h5parm"))(
-      path, gains, ignored);
+      path, gains, ignored, require_memory);
   gains.check();
   for (const std::string& name : ignored)
-    execution.note("sol000/" + name + " of " + path.string() + " is not applied");
+    execution.note(name + " of " + path.string() + " is not applied");
   return gains;
 }
 
 void write_gains(const Path& path, const radio::Gains& gains, const std::string& provenance) {
   gains.check();
-  reinterpret_cast<decltype(&skerry_write_h5parm)>(module_symbol("h5parm", "skerry_write_h5parm"))(
-      path, gains, provenance);
+  std::string bytes;
+  reinterpret_cast<decltype(&skerry_encode_h5parm)>(module_symbol("h5parm", "skerry_encode_h5parm"))(gains, provenance, bytes);
+  File(path, File::Mode::replace).append(bytes);
 }
 
 }  // namespace skerry::io

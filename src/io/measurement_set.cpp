@@ -102,6 +102,16 @@ class MeasurementSet final : public RowFile {
         fmt::format("{} refers to {} {}, which it does not describe", name_, what, row));
   }
 
+  /// PHASE_DIR is then an offset from the body. Some programs write an ID of 0 with no ephemeris.
+  bool follows_ephemeris(const casa::Table& fields) const {
+    if (!fields.has("EPHEMERIS_ID")) return false;
+    const std::string start = fmt::format("EPHEM{}_", fields.numbers("EPHEMERIS_ID", field_)[0]);
+    std::error_code absent;
+    return std::ranges::any_of(
+        std::filesystem::directory_iterator(Path(name_) / "FIELD", absent),
+        [&](const auto& entry) { return entry.path().filename().string().starts_with(start); });
+  }
+
   void read_field(const std::string& wanted) {
     const auto fields = table_->subtable("FIELD");
     std::map<Index, std::string> names;
@@ -114,6 +124,13 @@ class MeasurementSet final : public RowFile {
       throw InputError(fmt::format(
           "the phase centre of {} is in the frame {}; it must be in J2000, ICRS or B1950", name_,
           frame));
+    }
+    const bool drifts = std::any_of(centre.begin() + std::min<Index>(2, std::ssize(centre)),
+                                    centre.end(), [](double rate) { return rate != 0; });
+    if (drifts || follows_ephemeris(*fields)) {
+      throw InputError(fmt::format(
+          "the phase centre of field {} of {} moves, as for a planet; it must be fixed on the sky",
+          field_, name_));
     }
     observation_.frame = frame == "ICRS" ? "ICRS" : frame == "B1950" ? "FK4" : "FK5";
     observation_.phase_centre = {centre.at(0), centre.at(1)};
@@ -291,13 +308,23 @@ class ColumnWriter final : public radio::VisibilitySink {
     if (!column_.is_model) renamings_.emplace_back(partial_weights, weights_beside(column_.name));
     check_names();
     clean_up();
-    const casa::CellShape& shape = set.groups_.begin()->second.shape;
+    double values = 0;
+    for (const auto& [key, group] : set.groups_)
+      values += static_cast<double>(group.rows.size() * group.shape[0] * group.shape[1]);
+    require_space(set.name_, values * (column_.is_model ? 8 : 12));
+  }
+
+  /// Apart from the constructor, so that the destructor cleans up if it fails.
+  void add_columns() {
+    writing_ = true;
+    const casa::CellShape& shape = set_.groups_.begin()->second.shape;
     const bool fixed = std::ranges::all_of(
-        set.groups_, [&](const auto& entry) { return entry.second.shape == shape; });
+        set_.groups_, [&](const auto& entry) { return entry.second.shape == shape; });
     table_.add_column(partial_values, casa::Table::Element::complex, shape, fixed);
     if (!column_.is_model)
       table_.add_column(partial_weights, casa::Table::Element::real, shape, fixed);
     table_.flush();
+    writing_ = false;
   }
 
   ~ColumnWriter() override {
@@ -309,15 +336,19 @@ class ColumnWriter final : public radio::VisibilitySink {
   }
 
   void write(const radio::Chunk& chunk) override {
+    writing_ = true;
     if (!std::exchange(started_, true)) fill_unselected();
     set_.write_cells(partial_values, chunk, chunk.values.data());
     if (!column_.is_model) set_.write_cells(partial_weights, chunk, chunk.weights.data());
+    writing_ = false;
   }
 
   void finish() override {
+    writing_ = true;
+    table_.flush();
+    writing_ = false;
     if (!column_.is_model)
       table_.set_keyword(partial_weights, fingerprint_keyword, set_.fingerprint(partial_values));
-    table_.flush();
     for (const auto& [partial, name] : renamings_) {
       table_.set_keyword(partial, provenance_keyword, column_.provenance);
       if (table_.has(name)) table_.rename_column(name, partial + "_OLD");
@@ -353,20 +384,23 @@ class ColumnWriter final : public radio::VisibilitySink {
   }
 
   void clean_up() {
+    std::vector<std::string> names;
     for (const std::string partial : {partial_values, partial_weights}) {
       for (const std::string& name : {partial, partial + "_OLD"}) {
-        if (!table_.has(name)) continue;
-        // The table is not whole between a removal and the flush. Open files are removed at once.
-        std::list<File> held;
-        for (const auto& entry : std::filesystem::directory_iterator(set_.name_)) {
-          if (entry.path().filename().string().find("_TSM") != std::string::npos &&
-              held.size() < 256)
-            held.emplace_back(entry.path(), File::Mode::read);
-        }
-        table_.remove_column(name);
-        table_.flush();
+        if (table_.has(name)) names.push_back(name);
       }
     }
+    if (names.empty()) return;
+    // The table is not whole between a removal and the flush. Open files are removed at once,
+    // but keep their space, which the flush needs after a failed write.
+    std::list<File> held;
+    for (const auto& entry : std::filesystem::directory_iterator(set_.name_)) {
+      if (entry.path().filename().string().find("_TSM") != std::string::npos &&
+          held.size() < 256 && !writing_)
+        held.emplace_back(entry.path(), File::Mode::read);
+    }
+    for (const std::string& name : names) table_.remove_column(name);
+    table_.flush();
   }
 
   /// What is not selected keeps the old column's values, if it has any.
@@ -409,10 +443,14 @@ class ColumnWriter final : public radio::VisibilitySink {
   NewColumn column_;
   std::vector<std::pair<std::string, std::string>> renamings_;
   bool started_ = false;
+  /// It stays true if a write fails.
+  bool writing_ = false;
 };
 
 std::unique_ptr<radio::VisibilitySink> MeasurementSet::write_column(const NewColumn& column) {
-  return std::make_unique<ColumnWriter>(*this, column);
+  auto writer = std::make_unique<ColumnWriter>(*this, column);
+  writer->add_columns();
+  return writer;
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
+#include <fcntl.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <numeric>
 
 #include "io/staging.hpp"
@@ -42,9 +44,14 @@ class NewSet final : public radio::VisibilitySink {
   NewSet(const Path& path, const radio::Observation& observation, const std::string& provenance)
       : path_(path),
         staging_(path.string() + ".new", Staging::Kind::file, {}),
+        staged_(staging_.claim()),
         observation_(observation),
-        interval_(integration_time(observation)),
-        table_(open_table(staging_.scratch("new.ms"), true, true)) {
+        interval_(integration_time(observation)) {
+    double bytes = 0;
+    for (const radio::Window& window : observation.windows)
+      bytes += static_cast<double>(window.rows()) * (40 + 12.125 * static_cast<double>(window.row_size()));
+    require_space(path.parent_path(), bytes);
+    table_ = open_table(staged_, true, true);
     const casa::CellShape shape = shape_of(observation.windows[0]);
     const bool fixed = std::ranges::all_of(observation.windows, [&](const radio::Window& window) {
       return shape_of(window) == shape;
@@ -92,8 +99,10 @@ class NewSet final : public radio::VisibilitySink {
   void finish() override {
     table_->flush();
     table_.reset();
-    if (fs::exists(path_)) fs::rename(path_, staging_.scratch("old.ms"));
-    fs::rename(staging_.scratch("new.ms"), path_);
+    if (renameat2(AT_FDCWD, staged_.c_str(), AT_FDCWD, path_.c_str(), RENAME_EXCHANGE) == 0) return;
+    // There is no earlier set, or the file system cannot swap two folders in one step.
+    if (fs::exists(path_)) fs::rename(path_, staged_.string() + ".old");
+    fs::rename(staged_, path_);
   }
 
  private:
@@ -156,6 +165,9 @@ class NewSet final : public radio::VisibilitySink {
       const auto number = static_cast<double>(windows->rows());
       Row(*descriptions).number("SPECTRAL_WINDOW_ID", number).number("POLARIZATION_ID", number);
       constexpr double topocentric = 5;
+      std::vector<double> steps = window.widths;
+      if (window.frequencies.back() < window.frequencies.front())
+        std::ranges::transform(steps, steps.begin(), std::negate());
       Row(*windows)
           .number("NUM_CHAN", static_cast<double>(window.channels()))
           .number("MEAS_FREQ_REF", topocentric)
@@ -163,7 +175,7 @@ class NewSet final : public radio::VisibilitySink {
           .number("REF_FREQUENCY", window.frequencies[0])
           .number("TOTAL_BANDWIDTH", std::reduce(window.widths.begin(), window.widths.end()))
           .list("CHAN_FREQ", window.frequencies)
-          .list("CHAN_WIDTH", window.widths)
+          .list("CHAN_WIDTH", steps)
           .list("EFFECTIVE_BW", window.widths)
           .list("RESOLUTION", window.widths);
       std::vector<double> codes, feeds;
@@ -200,6 +212,7 @@ class NewSet final : public radio::VisibilitySink {
 
   Path path_;
   Staging staging_;
+  Path staged_;
   radio::Observation observation_;
   double interval_;
   std::unique_ptr<casa::Table> table_;

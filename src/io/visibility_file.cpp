@@ -1,6 +1,7 @@
 #include "io/visibility_file.hpp"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -203,6 +204,19 @@ double integration_time(const radio::Observation& observation) {
   return steps.empty() ? 1 : steps[(steps.size() - 1) / 2];
 }
 
+void require_space(const Path& folder, double bytes) {
+  constexpr std::size_t description = 1 << 16, margin = 1 << 20;
+  const auto available = static_cast<double>(std::filesystem::space(folder).available);
+  if (available < bytes + margin) {
+    throw Error(fmt::format("cannot write {}: that needs {:.0f} MB, but its disk has {:.0f} MB free",
+                            folder.string(), std::ceil((bytes + margin) / 1e6), available / 1e6));
+  }
+  // Only a write shows a quota.
+  File probe(folder / fmt::format(".space-{}", getpid()), File::Mode::replace);
+  std::filesystem::remove(probe.path());
+  probe.append(std::string(description, 'x'));
+}
+
 std::unique_ptr<casa::Table> open_table(const Path& path, bool writable, bool create) {
   const auto open =
       reinterpret_cast<decltype(&skerry_open_table)>(module_symbol("tables", "skerry_open_table"));
@@ -220,6 +234,7 @@ std::unique_ptr<VisibilityFile> open_visibilities(const Path& path,
       throw InputError(fmt::format("{} is a folder, but not a Measurement Set: it has no table.dat",
                                    path.string()));
     }
+    if (writable) require_space(path, 0);
     return open_measurement_set(path, selection, purpose, writable);
   }
   const std::string name = lower_case(path.filename().string());

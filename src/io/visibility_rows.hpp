@@ -91,6 +91,10 @@ double integration_time(const radio::Observation& observation);
 /// The keyword, in a Measurement Set's column, that says how Skerry made it.
 constexpr const char* provenance_keyword = "SKERRY";
 
+/// Throws Error unless the folder's disk has those bytes free, and room to describe a table.
+/// casacore aborts if the disk fills while it writes a description.
+void require_space(const Path& folder, double bytes);
+
 std::unique_ptr<casa::Table> open_table(const Path& path, bool writable, bool create = false);
 std::unique_ptr<VisibilityFile> open_measurement_set(const Path& path,
                                                      const VisibilitySelection& selection,

@@ -201,33 +201,59 @@ std::vector<T> read_numbers(hid_t group, const char* name) {
   return values;
 }
 
+Names members_of(hid_t group) {
+  Names names;
+  for (std::array<char, 256> text = {};
+       H5Lget_name_by_idx(group, ".", H5_INDEX_NAME, H5_ITER_INC, names.size(), text.data(),
+                          text.size(), H5P_DEFAULT) >= 0;)
+    names.emplace_back(text.data());
+  return names;
+}
+
 class Reader {
  public:
-  Reader(const std::string& path, Gains& gains) : path_(path), gains_(gains) {}
+  using RequireMemory = void (*)(double, std::string_view);
+
+  Reader(const std::string& path, Gains& gains, RequireMemory require_memory)
+      : path_(path), gains_(gains), require_memory_(require_memory) {}
 
   void read(hid_t file, Names& ignored) {
-    if (!has(file, "sol000")) refuse("it has no sol000");
-    const Id set(H5Gopen2(file, "sol000", H5P_DEFAULT));
+    ignored = members_of(file);
+    const std::string chosen = ignored.size() == 1 ? ignored[0] : "sol000";
+    if (std::erase(ignored, chosen) == 0) refuse("it has neither sol000 nor just one other set");
+    const Id set(H5Gopen2(file, chosen.c_str(), H5P_DEFAULT));
     const std::string version = attribute(set, ".", "SKERRY_FORMAT");
-    if (!version.empty() && version != format_version) refuse("a newer Skerry wrote it");
-    for (hsize_t i = 0;; ++i) {
-      char text[256] = "";
-      if (H5Lget_name_by_idx(set, ".", H5_INDEX_NAME, H5_ITER_INC, i, text, sizeof text,
-                             H5P_DEFAULT) < 0)
-        break;
-      const std::string name = text;
+    if (!version.empty() && version != format_version) {
+      refuse("it is of version " + version + ", from a newer Skerry; this one reads version " +
+             format_version);
+    }
+    for (const std::string& name : members_of(set)) {
       if (name == "amplitude000" || name == "phase000") {
-        read_table(Id(H5Gopen2(set, text, H5P_DEFAULT)), name == "phase000");
+        read_table(Id(H5Gopen2(set, name.c_str(), H5P_DEFAULT)), name == "phase000");
       } else if (name != "antenna" && name != "source") {
-        ignored.push_back(name);
+        ignored.push_back((chosen + "/").append(name));
       }
     }
-    if (gains_.values.empty()) refuse("it has neither sol000/amplitude000 nor sol000/phase000");
+    if (gains_.values.empty()) refuse("its " + chosen + " has neither amplitude000 nor phase000");
   }
 
  private:
   [[noreturn]] void refuse(const std::string& reason) const {
     throw InputError(path_ + " cannot be read as gains: " + reason);
+  }
+
+  /// HDF5 lets a small file claim arrays of any size.
+  void check_size(hid_t table) const {
+    double bytes = 0;
+    for (const std::string& name : members_of(table)) {
+      const Id member(H5Oopen(table, name.c_str(), H5P_DEFAULT));
+      if (H5Iget_type(member) != H5I_DATASET) continue;
+      const Id type(H5Dget_type(member));
+      const std::size_t each = H5Tget_class(type) == H5T_STRING ? 128 + H5Tget_size(type) : 16;
+      bytes += static_cast<double>(each) *
+               static_cast<double>(H5Sget_simple_extent_npoints(Id(H5Dget_space(member))));
+    }
+    require_memory_(bytes, "reading " + path_);
   }
 
   Gains read_axes(hid_t table) const {
@@ -274,6 +300,7 @@ class Reader {
   }
 
   void read_table(hid_t table, bool is_phase) {
+    check_size(table);
     const Gains axes = read_axes(table);
     const bool first = gains_.values.empty();
     if (first) gains_ = axes;
@@ -308,18 +335,20 @@ class Reader {
 
   const std::string& path_;
   Gains& gains_;
+  RequireMemory require_memory_;
 };
 
 }  // namespace
 }  // namespace skerry
 
 void skerry_read_h5parm(const std::string& path, skerry::radio::Gains& gains,
-                        std::vector<std::string>& ignored) {
+                        std::vector<std::string>& ignored,
+                        void (*require_memory)(double, std::string_view)) {
   const std::lock_guard lock(skerry::library_mutex);
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   try {
     const skerry::Id file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-    skerry::Reader(path, gains).read(file, ignored);
+    skerry::Reader(path, gains, require_memory).read(file, ignored);
   } catch (const skerry::Failure&) {
     throw skerry::InputError(path +
                              " is not an H5parm, or is cut off, open for writing, or compressed "
@@ -327,15 +356,21 @@ void skerry_read_h5parm(const std::string& path, skerry::radio::Gains& gains,
   }
 }
 
-void skerry_write_h5parm(const std::string& path, const skerry::radio::Gains& gains,
-                         const std::string& provenance) {
+// It is built in memory, since HDF5 crashes at exit once it has failed to close a file.
+void skerry_encode_h5parm(const skerry::radio::Gains& gains, const std::string& provenance,
+                          std::string& bytes) {
   const std::lock_guard lock(skerry::library_mutex);
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   try {
-    const skerry::Id file(H5Fcreate(path.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
+    const skerry::Id access(H5Pcreate(H5P_FILE_ACCESS));
+    skerry::checked(H5Pset_fapl_core(access, (1 << 16) + 32 * gains.values.size(), false));
+    // The library would read any file of this name.
+    const skerry::Id file(H5Fcreate("/dev/null/gains", H5F_ACC_TRUNC, H5P_DEFAULT, access));
     skerry::write_gains(file, gains, provenance);
     skerry::checked(H5Fflush(file, H5F_SCOPE_GLOBAL));
+    bytes.resize(std::max<ssize_t>(H5Fget_file_image(file, nullptr, 0), 1));
+    if (H5Fget_file_image(file, bytes.data(), bytes.size()) < 0) throw skerry::Failure();
   } catch (const skerry::Failure&) {
-    throw skerry::Error("cannot write " + path + "; the disk may be full");
+    throw skerry::Error("HDF5 cannot hold these gains");
   }
 }

@@ -2,8 +2,9 @@
 
 #include "skerry/gains.hpp"
 
-/// The h5parm module's entry points. `ignored` gets the names of tables that are not gains.
+/// The h5parm module's entry points. `ignored` gets the paths of the tables and sets of solutions
+/// that are not read. `require_memory` is to throw if that many bytes are too many.
 extern "C" void skerry_read_h5parm(const std::string& path, skerry::radio::Gains& gains,
-                                   std::vector<std::string>& ignored);
-extern "C" void skerry_write_h5parm(const std::string& path, const skerry::radio::Gains& gains,
-                                    const std::string& provenance);
+                                   std::vector<std::string>& ignored,
+                                   void (*require_memory)(double, std::string_view));
+extern "C" void skerry_encode_h5parm(const skerry::radio::Gains& gains, const std::string& provenance, std::string& bytes);

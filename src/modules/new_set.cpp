@@ -160,10 +160,25 @@ void create_empty_set(const std::string& path) {
   setup.bindColumn("UVW", cc::TiledColumnStMan("TiledUVW", cc::IPosition(2, 3, 4096)));
   cc::Table set(setup);
   set.tableInfo().setType("Measurement Set");
-  for (const auto& [name, columns] : subtables) {
-    cc::SetupNewTable part(path + "/" + name, describe(columns), cc::Table::New);
-    set.rwKeywordSet().defineTable(name, cc::Table(part));
+  cc::Table part;
+  try {
+    for (const auto& [name, columns] : subtables) {
+      cc::SetupNewTable part_setup(path + "/" + name, describe(columns), cc::Table::New);
+      part = cc::Table(part_setup);
+      part.flush();
+      set.rwKeywordSet().defineTable(name, part);
+    }
+    set.flush();
+  } catch (const cc::AipsError&) {
+    abandon(part);
+    abandon(set);
+    throw;
   }
+}
+
+void abandon(const cc::Table& table) {
+  static auto& kept = *new std::vector<cc::Table>;
+  kept.push_back(table);
 }
 
 }  // namespace skerry::casa

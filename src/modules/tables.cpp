@@ -10,6 +10,7 @@
 #include <casacore/tables/Tables/RefRows.h>
 #include <casacore/tables/Tables/ScalarColumn.h>
 #include <casacore/tables/Tables/Table.h>
+#include <casacore/tables/Tables/TableAttr.h>
 #include <casacore/tables/Tables/TableDesc.h>
 #include <casacore/tables/Tables/TableProxy.h>
 #include <casacore/tables/Tables/TableRecord.h>
@@ -74,14 +75,21 @@ void with_cells(const cc::Table& table, const string& name, const Runs& runs, Ce
 
 class LibraryTable final : public Table {
  public:
-  LibraryTable(const cc::Table& table, string name) : table_(table), name_(std::move(name)) {}
+  LibraryTable(const cc::Table& table, string name, bool is_new)
+      : table_(table), name_(std::move(name)), is_new_(is_new) {}
   ~LibraryTable() override {
     const std::lock_guard lock(library_mutex);
     try {
-      table_ = cc::Table();
+      if (is_new_ && std::uncaught_exceptions() > 0) {
+        table_.markForDelete();
+      } else if (table_.isWritable()) {
+        table_.flush(false, is_new_);
+      }
     } catch (const cc::AipsError&) {
       // Whoever wanted the changes has flushed them, and has been told of any failure.
+      abandon(table_);
     }
+    table_ = cc::Table();
   }
 
   template <class Action>
@@ -113,7 +121,12 @@ class LibraryTable final : public Table {
 
   std::unique_ptr<Table> subtable(const string& name) const override {
     return reading([&] {
-      return std::make_unique<LibraryTable>(table_.keywordSet().asTable(name), name_ + "/" + name);
+      // casacore rewrites a subtable that is open for writing, even if nothing has changed.
+      const cc::TableRecord& keywords = table_.keywordSet();
+      const cc::Table part = is_new_ ? keywords.asTable(name)
+                                     : cc::Table(keywords.tableAttributes(name).name(),
+                                                 cc::TableLock(cc::TableLock::NoLocking));
+      return std::make_unique<LibraryTable>(part, name_ + "/" + name, is_new_);
     });
   }
 
@@ -237,7 +250,7 @@ class LibraryTable final : public Table {
   }
 
   void flush() override {
-    writing([&] { table_.flush(false, true); });
+    writing([&] { table_.flush(false, is_new_); });
   }
 
  private:
@@ -263,6 +276,7 @@ class LibraryTable final : public Table {
 
   cc::Table table_;
   string name_;
+  bool is_new_;
 };
 
 /// casacore would expand $ and ~ in a name.
@@ -281,10 +295,10 @@ void skerry_open_table(const std::string& path, bool writable, bool create,
   using casacore::Table;
   using casacore::TableLock;
   casa::check_literal(path);
+  if (create) casa::guarded<skerry::Error>("write " + path, [&] { casa::create_empty_set(path); });
   casa::guarded<skerry::InputError>("open " + path + (writable ? " for writing" : ""), [&] {
-    if (create) casa::create_empty_set(path);
     const TableLock lock(writable ? TableLock::PermanentLocking : TableLock::NoLocking);
     table = std::make_unique<casa::LibraryTable>(
-        Table(path, lock, writable ? Table::Update : Table::Old), path);
+        Table(path, lock, writable ? Table::Update : Table::Old), path, create);
   });
 }

@@ -199,7 +199,7 @@ def test_h5parm_as_other_programs_read_and_write_it(tmp_path):
 
     angles = np.random.default_rng(0).normal(size=(12, 2, 3))
     with h5py.File(tmp_path / "other.h5", "w") as file:
-        phase = file.create_group("sol000/phase000")
+        phase = file.create_group("calibrator/phase000")
         phase["val"], phase["weight"] = angles, (angles < 1).astype(np.float16)
         phase["val"].attrs["AXES"] = "ant,freq,time"
         phase["ant"], phase["freq"], phase["time"] = list(data.antenna_names), [1e9, 2e9], [1, 2, 3]
@@ -225,5 +225,5 @@ def test_stored_gains_still_open(tmp_path):
     radio.write_gains(tmp_path / "newer.h5", gains)
     with h5py.File(tmp_path / "newer.h5", "r+") as file:
         file["sol000"].attrs["SKERRY_FORMAT"] = "2"
-    with pytest.raises(InputError, match="newer"):
+    with pytest.raises(InputError, match="version 2, from a newer Skerry"):
         radio.read_gains(tmp_path / "newer.h5")

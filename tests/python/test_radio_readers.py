@@ -2,14 +2,18 @@
 
 import numpy as np
 import pytest
+from astropy.io import fits
+from casacore import tables
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skerry import InputError, radio
 from visibility_support import (
     ARCSEC,
+    START,
     column,
     dirty_value,
     random_rows,
+    table,
     unpacked,
     write_set,
     write_uvfits,
@@ -145,6 +149,53 @@ def test_uvfits_with_several_ifs(tmp_path, step):
     assert_allclose(data.times, columns["TIME"], atol=0.01, rtol=0)
     assert_array_equal(data.antennas.T, [columns["ANTENNA1"], columns["ANTENNA2"]])
     assert data.phase_centre == pytest.approx((30, -20))
+
+
+def flag_table(version, *rows):
+    forms = {"SOURCE": "1J", "SUBARRAY": "1J", "FREQ ID": "1J", "ANTS": "2J", "TIME RANGE": "2E"}
+    forms |= {"IFS": "2J", "CHANS": "2J", "PFLAGS": "4X"}
+    cells = [
+        fits.Column(name, form, array=np.array(values))
+        for (name, form), values in zip(forms.items(), zip(*rows, strict=True), strict=True)
+    ]
+    return fits.BinTableHDU.from_columns(cells, name="AIPS FG", ver=version)
+
+
+def test_the_latest_aips_flag_table_is_applied(tmp_path):
+    columns = random_rows(6, 4)
+    path = write_uvfits(tmp_path / "a.uvfits", columns, np.ones((45, 6, 4)), [0, 5e7])
+    second = (START + 10) / 86400 % 1
+    every, always = [True] * 4, (0, 9999)
+    latest = flag_table(
+        2,
+        (0, 0, -1, (2, 0), (second, second), (1, 0), (1, 0), every),
+        (1, 1, 1, (5, 3), always, (2, 2), (2, 3), [False, True, True, False]),
+        (0, 2, -1, (0, 0), always, (1, 0), (1, 0), every),
+    )
+    with fits.open(path) as file:
+        file[0].header["DATE-OBS"] = str(np.datetime64("1858-11-17") + int(START / 86400))
+        file.extend([latest, flag_table(1, (0, 0, -1, (0, 0), always, (1, 0), (1, 0), every))])
+        file.writeto(path := tmp_path / "flagged.uvfits")
+    p, q, expected = columns["ANTENNA1"], columns["ANTENNA2"], np.ones((45, 6, 4))
+    expected[((p == 1) | (q == 1)) & (columns["TIME"] == START + 10)] = 0
+    expected[(p == 2) & (q == 4), 4:, 1:3] = 0
+    assert_array_equal(radio.read(path).weights, expected)
+    assert_array_equal(radio.read(path, windows=1, channels="0,2").weights, expected[:, [3, 5]])
+
+
+def test_coordinates_that_would_be_misread_are_refused(tmp_path):
+    columns = random_rows(3, 4)
+    path = write_uvfits(tmp_path / "a.uvfits", columns, np.ones((45, 3, 4)), [0])
+    path.write_bytes(path.read_bytes().replace(b"---SIN", b"---NCP"))
+    with pytest.raises(InputError, match="NCP projection"):
+        radio.read(path)
+    path = write_set(tmp_path / "a.ms", [(THREE, LINEAR, columns)])
+    with table(path / "FIELD", readonly=False) as fields:
+        fields.addcols(tables.makescacoldesc("EPHEMERIS_ID", 0))
+    assert radio.read(path).phase_centre[0] == 0
+    (path / "FIELD" / "EPHEM0_Mars_59000.tab").mkdir()
+    with pytest.raises(InputError, match="moves, as for a planet"):
+        radio.read(path)
 
 
 def test_what_is_not_visibilities_is_named(tmp_path):

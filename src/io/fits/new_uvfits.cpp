@@ -246,7 +246,10 @@ class NewUvfits final : public radio::VisibilitySink {
                           {"POLTYB", "1A"},
                           {"STAXOF", "1E"},
                           {"POLAA", "1E"},
-                          {"POLAB", "1E"}});
+                          {"POLAB", "1E"},
+                          {"ORBPARM", "0D"},
+                          {"POLCALA", "0E"},
+                          {"POLCALB", "0E"}});
     for (const char* name : {"ARRAYX", "ARRAYY", "ARRAYZ", "POLARX", "POLARY", "UT1UTC", "DATUTC"})
       key(name, 0.0);
     for (const char* name : {"NUMORB", "NOPCAL"}) count_key(name, 0);
@@ -256,7 +259,10 @@ class NewUvfits final : public radio::VisibilitySink {
     key("DEGPDY", degrees_per_day);
     key("FREQ", observation_.windows[0].frequencies[0]);
     key("RDATE", date());
-    key("TIMSYS", "UTC");
+    // AIPS Memo 117 spells it both ways.
+    for (const char* name : {"TIMSYS", "TIMESYS"}) key(name, "UTC");
+    key("XYZHAND", "RIGHT");
+    key("POLTYPE", codes_[0] < -4 ? "X-Y LIN" : "APPROX");
     key("FRAME", "ITRF");
     key("ARRNAM", observation_.telescope);
     const bool linear = codes_[0] < -4;
@@ -267,6 +273,7 @@ class NewUvfits final : public radio::VisibilitySink {
       const auto* mount = std::ranges::find(uvfits_mounts, lower_case(antenna.mount), lower_case);
       put(4, row, 0, {static_cast<double>((mount - uvfits_mounts.begin()) % uvfits_mounts.size())});
       put(5, row, 0, {antenna.diameter});
+      put(10, row, 0, {linear ? 90.0 : 0.0});
       put(6, row, linear ? "X" : "R");
       put(7, row++, linear ? "Y" : "L");
     }

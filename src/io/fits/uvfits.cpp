@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <chrono>
 #include <cmath>
 #include <cstring>
 #include <numbers>
@@ -11,6 +12,7 @@
 #include "io/fits/file.hpp"
 #include "io/formats.hpp"
 #include "io/text.hpp"
+#include "io/uvfits_flags.hpp"
 #include "io/visibility_rows.hpp"
 #include "skerry/error.hpp"
 
@@ -63,11 +65,11 @@ class Uvfits final : public RowFile {
     if (epoch.starts_with("1950") || epoch.starts_with("B1950") || epoch.starts_with("1.950"))
       observation_.frame = "FK4";
     if (lower_case(text_key("RADESYS")) == "icrs") observation_.frame = "ICRS";
+    const std::string date = text_key("DATE-OBS");
     const std::vector<double> offsets = read_field(selection.field);
     read_antennas();
     select_windows(windows(offsets), selection);
-    if (move_to("AIPS FG") && table_rows() > 0)
-      notes_.push_back(name_ + " has an AIPS flag table, which is not applied");
+    read_flags(date);
     int status = 0;
     check_read(fits_movabs_hdu(file_.get(), 1, nullptr, &status), name_);
   }
@@ -150,15 +152,19 @@ class Uvfits final : public RowFile {
   }
 
   void read_layout() {
-    if (text_key("GROUPS") != "T") refuse("it has no random groups, so it is an image or FITS-IDI");
+    if (text_key("GROUPS") != "T")
+      refuse("it has no random groups, so it is an image, FITS-IDI or a table from FITAB");
+    if (text_key("PTYPE1").ends_with("NCP"))
+      refuse("its uvw are in the NCP projection; recompute them for SIN");
     bits_ = static_cast<int>(key("BITPIX", 0));
     if (bits_ != -32 && bits_ != -64 && bits_ != 16 && bits_ != 32)
       refuse(fmt::format("its BITPIX is {}", bits_));
     scale_ = key("BSCALE", 1);
     zero_ = key("BZERO", 0);
+    if (bits_ > 0) blank_ = key("BLANK", NAN);
     groups_ = static_cast<Index>(key("GCOUNT", 0));
     parameter_count_ = static_cast<Index>(key("PCOUNT", 0));
-    if (parameter_count_ > 999) refuse("it has too many parameters");
+    if (parameter_count_ < 0 || parameter_count_ > 999) refuse("it has too many parameters");
     for (Index i = 0; i < parameter_count_; ++i) {
       const std::string number = std::to_string(i + 1);
       std::string name = type_key("PTYPE" + number);
@@ -187,11 +193,14 @@ class Uvfits final : public RowFile {
     if (parameters_["BASELINE"].empty() && parameters_["ANTENNA2"].empty())
       refuse("it has no BASELINE parameter");
     if (size == 0 || axes_["COMPLEX"].length < 2) refuse("it has no complex values");
+    if (axes_["COMPLEX"].length == 2 && parameters_.contains("SCALE"))
+      refuse("its values are in AIPS's compressed form");
     parameters_["DATE"][0].zero -= 2400000.5;
-    record_bytes_ = (parameter_count_ + size) * std::abs(bits_) / 8;
-    // Reading the last byte first refuses a cut-off file before any memory is taken.
-    unsigned char last = 0;
-    if (groups_ > 0) read_bytes(element_count({groups_, record_bytes_}) - 1, 1, &last);
+    record_bytes_ = (parameter_count_ + size) * (std::abs(bits_) / 8);
+    if (groups_ > file_->Fptr->logfilesize / record_bytes_) {
+      refuse(fmt::format("it is cut off, as its header claims {:.3g} bytes",
+                         1.0 * groups_ * record_bytes_));
+    }
   }
 
   void read_bytes(Index offset, Index count, unsigned char* bytes) const {
@@ -332,6 +341,29 @@ class Uvfits final : public RowFile {
     return candidates;
   }
 
+  /// As AIPS does, it takes the flag table of the highest version.
+  void read_flags(std::string date) {
+    int latest = 0, version = -1, status = 0;
+    for (int place = 2; fits_movabs_hdu(file_.get(), place, nullptr, &status) == 0; ++place) {
+      const int number = static_cast<int>(key("EXTVER", 1));
+      if (text_key("EXTNAME") == "AIPS FG" && number >= version)
+        std::tie(latest, version) = std::pair(place, number);
+    }
+    if (latest == 0) return;
+    if (date.empty() && move_to("AIPS AN")) date = text_key("RDATE");
+    int year = 0, month = 0, day = 0;
+    status = 0;
+    if (fits_str2date(date.data(), &year, &month, &day, &status) != 0)
+      refuse("its flag table counts time from DATE-OBS, which is not a date");
+    const std::chrono::sys_days since_1970 = std::chrono::year(year) / month / day;
+    const double midnight = 86400.0 * (since_1970.time_since_epoch().count() + 40587);
+    check_read(fits_movabs_hdu(file_.get(), latest, nullptr, &status), name_);
+    // A file of one source ignores the table's source numbers.
+    flags_ = UvfitsFlags(file_.get(), name_, parameters_["SOURCE"].empty() ? 0 : field_ + 1,
+                         parameters_["FREQSEL"].empty() ? 0 : setup_.value_or(1), midnight);
+    notes_.push_back(fmt::format("version {} of the AIPS flag table is applied", version));
+  }
+
   std::int32_t antenna_index(Index subarray, Index station) const {
     const auto& indices =
         antenna_indices_[std::clamp<Index>(subarray, 0, std::ssize(antenna_indices_) - 1)];
@@ -345,6 +377,7 @@ class Uvfits final : public RowFile {
                     &first = parameters_["ANTENNA1"], &second = parameters_["ANTENNA2"],
                     &subarray = parameters_["SUBARRAY"];
     const Parameter* uvw[] = {&parameters_["UU"], &parameters_["VV"], &parameters_["WW"]};
+    stations_.resize(chunk.rows());
     for_records(runs, [&](Index row, const unsigned char* record) {
       chunk.times[row] = 86400 * value(record, date);
       for (int i = 0; i < 3; ++i)
@@ -363,6 +396,7 @@ class Uvfits final : public RowFile {
         part = std::lround(value(record, subarray)) - 1;
       }
       chunk.antennas[row] = {antenna_index(part, p), antenna_index(part, q)};
+      stations_[row] = {p, q, std::max<Index>(part, 0) + 1};
     });
   }
 
@@ -396,15 +430,19 @@ class Uvfits final : public RowFile {
       });
     } else {
       read_values(runs, chunk, [&](const unsigned char* record, Index place) {
-        return static_cast<float>(number(record, place) * scale_ + zero_);
+        const double stored = number(record, place);
+        return stored == blank_ ? NAN : static_cast<float>(stored * scale_ + zero_);
       });
     }
+    flags_.apply(observation_.windows[chunk.window], stored_[chunk.window].channels, stations_,
+                 chunk);
   }
 
   FitsFile file_;
   int bits_ = 0;
   double scale_ = 1;
   double zero_ = 0;
+  double blank_ = NAN;
   Index groups_ = 0;
   Index parameter_count_ = 0;
   Index record_bytes_ = 0;
@@ -414,6 +452,8 @@ class Uvfits final : public RowFile {
   std::optional<Index> setup_;
   /// By subarray and station number.
   std::vector<std::vector<std::int32_t>> antenna_indices_;
+  UvfitsFlags flags_;
+  std::vector<UvfitsFlags::Stations> stations_;
   std::vector<unsigned char> records_;
   /// The first row in `records_`, and their count.
   std::pair<Index, Index> held_;
