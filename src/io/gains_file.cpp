@@ -22,7 +22,8 @@ radio::Gains read_gains(const Path& path, const Execution& execution) {
 void write_gains(const Path& path, const radio::Gains& gains, const std::string& provenance) {
   gains.check();
   std::string bytes;
-  reinterpret_cast<decltype(&skerry_encode_h5parm)>(module_symbol("h5parm", "skerry_encode_h5parm"))(gains, provenance, bytes);
+  reinterpret_cast<decltype(&skerry_encode_h5parm)>(
+      module_symbol("h5parm", "skerry_encode_h5parm"))(gains, provenance, bytes);
   File(path, File::Mode::replace).append(bytes);
 }
 

@@ -395,8 +395,8 @@ class ColumnWriter final : public radio::VisibilitySink {
     // but keep their space, which the flush needs after a failed write.
     std::list<File> held;
     for (const auto& entry : std::filesystem::directory_iterator(set_.name_)) {
-      if (entry.path().filename().string().find("_TSM") != std::string::npos &&
-          held.size() < 256 && !writing_)
+      if (entry.path().filename().string().find("_TSM") != std::string::npos && held.size() < 256 &&
+          !writing_)
         held.emplace_back(entry.path(), File::Mode::read);
     }
     for (const std::string& name : names) table_.remove_column(name);

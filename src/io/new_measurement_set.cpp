@@ -49,7 +49,8 @@ class NewSet final : public radio::VisibilitySink {
         interval_(integration_time(observation)) {
     double bytes = 0;
     for (const radio::Window& window : observation.windows)
-      bytes += static_cast<double>(window.rows()) * (40 + 12.125 * static_cast<double>(window.row_size()));
+      bytes += static_cast<double>(window.rows()) *
+               (40 + 12.125 * static_cast<double>(window.row_size()));
     require_space(path.parent_path(), bytes);
     table_ = open_table(staged_, true, true);
     const casa::CellShape shape = shape_of(observation.windows[0]);

@@ -208,8 +208,9 @@ void require_space(const Path& folder, double bytes) {
   constexpr std::size_t description = 1 << 16, margin = 1 << 20;
   const auto available = static_cast<double>(std::filesystem::space(folder).available);
   if (available < bytes + margin) {
-    throw Error(fmt::format("cannot write {}: that needs {:.0f} MB, but its disk has {:.0f} MB free",
-                            folder.string(), std::ceil((bytes + margin) / 1e6), available / 1e6));
+    throw Error(
+        fmt::format("cannot write {}: that needs {:.0f} MB, but its disk has {:.0f} MB free",
+                    folder.string(), std::ceil((bytes + margin) / 1e6), available / 1e6));
   }
   // Only a write shows a quota.
   File probe(folder / fmt::format(".space-{}", getpid()), File::Mode::replace);

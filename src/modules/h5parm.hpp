@@ -7,4 +7,5 @@
 extern "C" void skerry_read_h5parm(const std::string& path, skerry::radio::Gains& gains,
                                    std::vector<std::string>& ignored,
                                    void (*require_memory)(double, std::string_view));
-extern "C" void skerry_encode_h5parm(const skerry::radio::Gains& gains, const std::string& provenance, std::string& bytes);
+extern "C" void skerry_encode_h5parm(const skerry::radio::Gains& gains,
+                                     const std::string& provenance, std::string& bytes);

@@ -246,7 +246,8 @@ class Posterior {
     std::vector<PhaseEvidence> evidence(fields_[phases].size());
     for (std::size_t i = 0; i < evidence.size(); ++i) {
       const float weight = likelihood_.diagonal()[i];
-      evidence[i] = {fields_[phases][i], {weight - slopes[amplitudes][i], -slopes[phases][i]}, weight};
+      evidence[i] = {
+          fields_[phases][i], {weight - slopes[amplitudes][i], -slopes[phases][i]}, weight};
     }
     return find_slips(evidence, grid_, problem_.axes[0], team_);
   }

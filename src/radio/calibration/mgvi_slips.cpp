@@ -66,8 +66,7 @@ class SlipFinder {
     for_places(column, {0, std::ssize(steps)}, frequencies, [&](Index time, Index place) {
       slips.angles[place] = static_cast<float>(steps[time].angle);
       moves = moves || steps[time].angle != 0;
-      if (steps[time].is_doubtful || std::cos(steps[time].angle) < 0.9)
-        slips.doubts[place] = 1;
+      if (steps[time].is_doubtful || std::cos(steps[time].angle) < 0.9) slips.doubts[place] = 1;
     });
     return moves;
   }
@@ -102,7 +101,8 @@ class SlipFinder {
       found = found || size > suspicious;
       if (size < certain) return;
       const Index before = 1 + length / 2, beside = 1 + width / 2;
-      doubt(column, {time - before, time + length + before}, {first - beside, first + width + beside});
+      doubt(column, {time - before, time + length + before},
+            {first - beside, first + width + beside});
     };
     for (Index length = 1; length <= grid_.times; length *= 2) {
       for (Index width = 1; width <= grid_.frequencies; width *= 2) {

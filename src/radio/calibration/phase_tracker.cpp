@@ -158,7 +158,8 @@ auto PhaseTracker::follow(const Stretch& blocks) const -> std::vector<Step> {
       std::ranges::transform(row, through, through.begin(), std::ranges::max);
     const auto best = std::ranges::max_element(through) - through.begin();
     const auto at_best = [&](const Scores& row) { return row[best]; };
-    phase -= angle_of(static_cast<int>(std::ranges::max_element(table, {}, at_best) - table.begin()));
+    phase -=
+        angle_of(static_cast<int>(std::ranges::max_element(table, {}, at_best) - table.begin()));
     phase += std::remainder(static_cast<double>(best) * state_angle - phase, turn);
     steps[i].angle = phase - blocks[i].phase;
     for (int state = 0; state < states; ++state) {
