@@ -10,9 +10,9 @@
 #include <optional>
 
 #include "io/fits/file.hpp"
+#include "io/fits/uvfits_flags.hpp"
 #include "io/formats.hpp"
 #include "io/text.hpp"
-#include "io/uvfits_flags.hpp"
 #include "io/visibility_rows.hpp"
 #include "skerry/error.hpp"
 

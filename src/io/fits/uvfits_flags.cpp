@@ -1,4 +1,4 @@
-#include "io/uvfits_flags.hpp"
+#include "io/fits/uvfits_flags.hpp"
 
 #include <algorithm>
 #include <climits>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "io/fits_file.hpp"
+#include "io/fits/file.hpp"
 #include "skerry/visibilities.hpp"
 
 namespace skerry::io {
