@@ -11,8 +11,10 @@ sanitizers := -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all
 $(out)/parsers: $(objects)
 	clang++ $(sanitizers) $^ -no-pie -lfmt -lisal -Wl,--unresolved-symbols=ignore-all -o $@
 
+# The rest takes longer to optimise than that would save.
 $(out)/%.o: %.cpp
 	@mkdir -p $(@D)
-	clang++ -std=c++20 -O0 -g1 $(sanitizers) -D_GLIBCXX_ASSERTIONS -Iinclude -Isrc -MMD -MP -c $< -o $@
+	clang++ -std=c++20 $(if $(filter src/io/%,$<),-O1,-O0) -g1 \
+	  $(sanitizers) -D_GLIBCXX_ASSERTIONS -Iinclude -Isrc -MMD -MP -c $< -o $@
 
 -include $(objects:.o=.d)

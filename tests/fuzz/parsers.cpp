@@ -1,10 +1,11 @@
-// One libFuzzer harness for all of our parsers. FUZZ_PARSER names the one to run, and FUZZ_FILE a
-// scratch file. Any input may be refused with an InputError; anything else is a fault.
+// One libFuzzer harness for all of our parsers. FUZZ_PARSER names the one to run.
+// Any input may be refused with an InputError; anything else is a fault.
+
+#include <sys/mman.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-#include <fstream>
 #include <map>
 
 #include "genome/model.hpp"
@@ -26,9 +27,8 @@ std::string variable(const char* name) {
 }
 
 io::Path saved(const std::string& bytes) {
-  static const io::Path path = variable("FUZZ_FILE");
-  std::filesystem::remove(path);
-  std::ofstream(path, std::ios::binary) << bytes;
+  static const io::Path path = "/proc/self/fd/" + std::to_string(memfd_create("input", 0));
+  io::File(path, io::File::Mode::replace).append(bytes);
   return path;
 }
 
