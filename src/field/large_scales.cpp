@@ -205,26 +205,42 @@ std::vector<double> LargeScales::variances(int beam_exponent) const {
 }
 
 void LargeScales::add_covariance(ModeValues& eigenvalues, int beam_exponent) const {
-  const Extents& stored = eigenvalues.stored();
-  const TruncatedCosines z(wavenumbers_[0], eigenvalues.grid().z);
-  const TruncatedCosines y(wavenumbers_[1], eigenvalues.grid().y);
-  const TruncatedCosines x(wavenumbers_[2], eigenvalues.grid().x);
+  // Only the last axis is taken in blocks, and first, so a far longer one takes its place.
+  const auto lengths = eigenvalues.stored().axes();
+  std::array<Index, 3> axes = {0, 1, 2};
+  if (const auto longest = std::ranges::max_element(lengths); *longest > 2 * lengths[2])
+    std::swap(axes[longest - lengths.begin()], axes[2]);
+  const auto cosines = [&](Index axis) {
+    return TruncatedCosines(wavenumbers_[axis], eigenvalues.grid().axes()[axis]);
+  };
+  const auto steps_in = [&](Index rows, Index columns) {
+    const std::array<Index, 3> steps = {rows * columns, columns, 1};
+    return Extents{steps[axes[0]], steps[axes[1]], steps[axes[2]]};
+  };
+  const TruncatedCosines z = cosines(axes[0]);
+  const TruncatedCosines y = cosines(axes[1]);
+  const TruncatedCosines x = cosines(axes[2]);
   const auto along_z = make_matrix<double>(z.frequencies(), z.nodes(), z);
   const auto along_y = make_matrix<double>(y.frequencies(), y.nodes(), y);
   const Grid<double> terms({z.nodes(), y.nodes(), x.nodes()});
   const std::vector<double> values = variances(beam_exponent);
+  const Extents from = steps_in(std::ssize(wavenumbers_[1]), std::ssize(wavenumbers_[2]));
   for (Index row = 0; row < terms.extents().rows(); ++row) {
-    std::copy_n(&values[row * x.nodes()], x.nodes(), terms.row(row));
+    const double* line = &values[row / y.nodes() * from.z + row % y.nodes() * from.y];
+    for (Index i = 0; i < x.nodes(); ++i) terms.row(row)[i] = line[i * from.x];
   }
-  for (Index first = 0; first < stored.x; first += block_width) {
-    const Index columns = std::min(block_width, stored.x - first);
+  const Extents to = steps_in(lengths[1], lengths[2]);
+  const Index height = y.frequencies();
+  for (Index first = 0; first < x.frequencies(); first += block_width) {
+    const Index columns = std::min(block_width, x.frequencies() - first);
     const auto along_x = make_matrix<double>(
         x.nodes(), columns, [&](Index node, Index column) { return x(first + column, node); });
-    const Grid<double> block({stored.z, stored.y, columns});
+    const Grid<double> block({z.frequencies(), height, columns});
     expand_block(MathsKernels<double>::get(), terms, along_z, along_y, along_x, block, 0);
-    for (Index row = 0; row < stored.rows(); ++row) {
-      double* sums = &eigenvalues.row(row)[first];
-      for (Index i = 0; i < columns; ++i) sums[i] += block.row(row)[i];
+    for (Index row = 0; row < block.extents().rows(); ++row) {
+      double* sums =
+          &eigenvalues.values()[row / height * to.z + row % height * to.y + first * to.x];
+      for (Index i = 0; i < columns; ++i) sums[i * to.x] += block.row(row)[i];
     }
   }
 }

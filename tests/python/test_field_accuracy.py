@@ -46,6 +46,15 @@ def test_any_shape_equals_the_dense_solve(shape, boundary):
     assert relative_error(result, case.mean) < allowed_error(boundary)
 
 
+@pytest.mark.parametrize("shape", [(900, 3), (150, 2, 3), (3, 150, 2)])
+def test_a_thin_image_is_filtered_alike_along_any_axis(shape):
+    data = np.random.default_rng(0).normal(size=shape)
+    model = {"noise_var": 1, "spectrum": SPECTRUM * [0.1, 1], "tolerance": 1e-9, "beam": 1}
+    axis = np.argmax(shape)
+    turned = field.filter(data.swapaxes(axis, -1), **model).swapaxes(axis, -1)
+    assert relative_error(field.filter(data, **model), turned) < 1e-8
+
+
 def test_a_large_odd_image_satisfies_the_normal_equations():
     n = 513
     rng = np.random.default_rng(1)
