@@ -112,6 +112,8 @@ class Study {
     }
     if (x.is_sparse) require_cpu(execution, "regression on sparse data");
     if (uses_qr()) require_cpu(execution, "least squares without --solver jacobi");
+    if (!uses_jacobi() && !screens() && !prefers_gram())
+      require_cpu(execution, "a fit with no L1 penalty and no whole Gram matrix, as on wide data,");
     gpu_ = Gpu::of(execution);
     require_memory(8.0 * lambda_count() * static_cast<double>(x.columns), "the path");
     if (validating || (is_adaptive(options.model) && !options.pilot_lambda)) {
@@ -163,6 +165,15 @@ class Study {
 
   bool uses_jacobi() const {
     return options_.solver == Solver::jacobi || options_.model == Model::gaenet;
+  }
+
+  /// Whether some column has an L1 penalty, and so stays out of the working set until it is needed.
+  bool screens() const {
+    const auto all_zero = [](const Vector& values) {
+      return !values.empty() && std::ranges::count(values, 0.0) == std::ssize(values);
+    };
+    return options_.model != Model::ols && options_.model != Model::ridge &&
+           !all_zero(options_.l1_ratios) && !all_zero(options_.penalty_factors);
   }
 
   Index lambda_count() const {

@@ -38,6 +38,8 @@ def test_strained_fits_are_optimal(shape):
     certified = 0
     for seed in range(8):
         x, y, options = strained(seed, shape)
+        if options["model"] == "ridge" and shape[0] < shape[1]:
+            options["model"] = "elastic-net"
         try:
             fit = regress.fit(x, y, device="cuda", **options)
         except ConvergenceError:
@@ -74,6 +76,9 @@ def test_what_has_no_gpu_code_is_refused():
         regress.fit(sparse.csc_array(x), y, device="cuda")
     with pytest.raises(InputError, match=r"least squares .* does not run on a GPU"):
         regress.fit(x, y, model="ols", device="cuda")
+    for options in ({"model": "ridge"}, {"model": "ols", "lower": 0}):
+        with pytest.raises(InputError, match=r"no L1 penalty .* does not run on a GPU"):
+            regress.fit(x.T, y[:6], device="cuda", **options)
     with pytest.raises(InputError, match="prediction does not run on a GPU"):
         regress.predict(regress.cv(x, y), x, device="cuda")
     with pytest.raises(InputError, match="need a Gram matrix"):
