@@ -9,11 +9,11 @@
 namespace skerry::field {
 namespace {
 
-Problem prepare(Array data, Model model, const SignalPower& power, Team& team) {
+Problem prepare(Array data, Model model, const SignalPower& power, bool messenger, Team& team) {
   const std::string task = fmt::format("an image of {} pixels", to_string(data.shape()));
   require_memory(16 * static_cast<double>(data.size()), task);
   Survey survey(std::move(data), std::move(model), power, team);
-  const Extents grid = embedding_grid(power);
+  const Extents grid = embedding_grid(power, 1, messenger ? Padding::ample : Padding::lean);
   require_memory(8 * static_cast<double>(grid.size()), task + ", with its padding,");
   Problem problem = {power, std::move(survey), Prior(power, grid), std::nullopt};
   const ModeValues& seen = problem.seen_power.emplace(problem.prior->eigenvalues(2));
@@ -68,8 +68,8 @@ Filtered filter(const Array& data, const Model& model, const FilterOptions& opti
   const SignalPower power(model, data.shape());
   Team team(useful_threads(execution, static_cast<double>(data.size())));
   const auto filter_in = [&](Precision precision) {
-    Problem problem = prepare(data, model, power, team);
     const bool cg = options.method == FilterMethod::cg;
+    Problem problem = prepare(data, model, power, !cg, team);
     // A messenger step's rounding lingers for as long as the slowest mode takes to settle.
     set_precision(problem, precision, options.tolerance, cg ? 0 : problem.contrast);
     return solve(cg ? conjugate_gradient_filter<float> : messenger_filter<float>,
@@ -86,13 +86,14 @@ Filtered filter(const Array& data, const Model& model, const FilterOptions& opti
 
 Posterior sample(Array data, Model model, const SampleOptions& options,
                  const Execution& execution) {
-  check_sampling(options, options.method == SampleMethod::messenger, execution);
+  const bool messenger = options.method == SampleMethod::messenger;
+  check_sampling(options, messenger, execution);
   const SignalPower power(model, data.shape());
   Team team(useful_threads(
       execution, static_cast<double>(data.size()) * static_cast<double>(options.samples)));
-  Problem problem = prepare(std::move(data), std::move(model), power, team);
+  Problem problem = prepare(std::move(data), std::move(model), power, messenger, team);
   set_precision(problem, options.precision, options.tolerance, 0);
-  if (options.method == SampleMethod::exact) {
+  if (!messenger) {
     return solve(exact_sample<float>, exact_sample<double>, problem, options, execution, team);
   }
   return solve(messenger_sample<float>, messenger_sample<double>, problem, options, execution,

@@ -22,7 +22,7 @@ ModeValues periodic_power(Problem& problem, double variance) {
       problem.prior.reset();
       return power;
     }
-    const Extents wider = embedding_grid(problem.power, widening);
+    const Extents wider = embedding_grid(problem.power, widening, Padding::ample);
     if (widening == 0 ||
         wider.size() > std::max<Index>(1 << 18, 40 * problem.power.window().size()))
       break;

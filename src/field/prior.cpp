@@ -16,14 +16,16 @@ Index least_gap(const Extents& grid, const Extents& window) {
   return gap;
 }
 
-Extents padded(const SignalPower& power, double widening) {
+Extents padded(const SignalPower& power, double widening, Padding padding) {
   const Extents& window = power.window();
   // Small images get more than their length, for accuracy. So do the short axes of thin images,
-  // because the least padding sets how many waves the long axis needs.
+  // because the least padding sets how many waves the long axis needs. In a cube, that
+  // padding is paid for twice over, so less of it is best.
   constexpr std::array<double, 3> smallest = {256, 64, 24};
-  const double floor =
-      std::max(smallest[window.dimensions() - 1],
-               std::sqrt(16 * static_cast<double>(std::ranges::max(window.axes()))));
+  const auto longest = static_cast<double>(std::ranges::max(window.axes()));
+  const bool lean = window.dimensions() == 3 && padding == Padding::lean;
+  const double floor = std::max(smallest[window.dimensions() - 1],
+                                lean ? 4 * std::cbrt(longest) : std::sqrt(16 * longest));
   return window.map([&](Index length) {
     const double gap = std::max({static_cast<double>(length), floor, 12 * power.beam_sigma()});
     return fast_length(length + static_cast<Index>(gap * widening));
@@ -63,15 +65,15 @@ double unresolved_share(const SignalPower& power, const Extents& grid) {
 
 }  // namespace
 
-Extents embedding_grid(const SignalPower& power, double widening) {
+Extents embedding_grid(const SignalPower& power, double widening, Padding padding) {
   if (power.boundary() == Boundary::periodic) return power.window();
   // A narrow feature in the spectrum is a long-range correlation, which needs more padding.
-  const Extents least = padded(power, widening);
+  const Extents least = padded(power, widening, padding);
   const double largest = std::clamp(9 * static_cast<double>(least.size()), 0x1p22, 0x1p28);
   Extents grid = least;
   double share = 0;
   while (grid.size() < (Index{1} << 32) && (share = unresolved_share(power, grid)) > 5e-3) {
-    const Extents wider = padded(power, widening *= 2);
+    const Extents wider = padded(power, widening *= 2, padding);
     if (static_cast<double>(wider.size()) > largest) break;
     grid = wider;
   }

@@ -5,9 +5,13 @@
 
 namespace skerry::field {
 
+/// The messenger has no waves beside its grid, so it takes more room around a thin cube.
+enum class Padding { lean, ample };
+
 /// The periodic grid that the prior is applied on: the image's own, or for an open boundary one
 /// with room for every lag in the image. `widening` multiplies that padding.
-Extents embedding_grid(const SignalPower& power, double widening = 1);
+Extents embedding_grid(const SignalPower& power, double widening = 1,
+                       Padding padding = Padding::lean);
 
 /// The prior covariance of the image, as a convolution on a grid that holds the image in a corner.
 class Prior {

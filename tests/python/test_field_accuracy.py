@@ -55,6 +55,12 @@ def test_a_thin_image_is_filtered_alike_along_any_axis(shape):
     assert relative_error(field.filter(data, **model), turned) < 1e-8
 
 
+def test_a_thin_cube_needs_little_memory():
+    data = np.random.default_rng(0).normal(size=(4, 4, 1000))
+    image = field.filter(data, noise_var=1e-3, spectrum=SPECTRUM, memory_limit="80M")
+    assert relative_error(image, data) < 0.01
+
+
 def test_a_large_odd_image_satisfies_the_normal_equations():
     n = 513
     rng = np.random.default_rng(1)
