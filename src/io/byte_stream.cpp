@@ -95,7 +95,8 @@ std::size_t ByteStream::inflate(std::span<char> bytes) {
     } else if (starved && state.avail_out == room && state.block_state != ISAL_BLOCK_FINISH) {
       damage_ = "the gzip data are cut off (truncated)";
     }
-    unread_ = unread_.last(state.avail_in);
+    // After an error, ISA-L may claim more input than it was given.
+    if (!damage_) unread_ = unread_.last(state.avail_in);
   }
   return room - state.avail_out;
 }
