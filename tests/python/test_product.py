@@ -87,7 +87,7 @@ def test_the_wheel_carries_its_libraries_and_runs_the_demos(tmp_path):
         outside = re.findall(
             r"(\S+) => /(?:usr/)?lib/", run("ldd", package / f"libskerry_{name}.so")
         )
-        assert not re.findall(r"casa|cfitsio|wcs|hdf5|mgl|hwy|fmt", " ".join(outside))
+        assert not re.findall(r"casa|cfitsio|wcs|hdf5|mgl|libGL|hwy|fmt", " ".join(outside))
 
     script = "import skerry; print(skerry.field.filter([4.0], noise_var=1, power_map=3)[0])"
     assert float(run(tmp_path / "bin" / "python", "-c", script, cwd=tmp_path)) == pytest.approx(3)
