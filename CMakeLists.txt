@@ -27,7 +27,6 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 pkg_check_modules(highway REQUIRED IMPORTED_TARGET libhwy)
 pkg_check_modules(fits REQUIRED IMPORTED_TARGET cfitsio wcslib)
-find_library(libcsv csv REQUIRED)
 
 # What every target of ours compiles with.
 add_library(skerry_internal INTERFACE)
@@ -44,7 +43,7 @@ target_compile_features(skerry PUBLIC cxx_std_20)
 target_include_directories(skerry PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_link_libraries(skerry PRIVATE
-  skerry_internal PkgConfig::highway Threads::Threads ${libcsv} ${CMAKE_DL_LIBS})
+  skerry_internal PkgConfig::highway Threads::Threads ${CMAKE_DL_LIBS})
 target_compile_definitions(skerry PRIVATE
   SKERRY_VERSION="${PROJECT_VERSION}" "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2)")
 # Neither flag changes a result. They let plain loops with sqrt or a choice be vectorised.

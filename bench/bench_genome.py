@@ -14,7 +14,7 @@ import genome_data as data
 import genome_mixtures
 import genome_unseen
 from genome_accuracy import FOLDER
-from harness import BUILD, PROGRAM, Result, best_times, duration, peak_bytes, run_json
+from harness import BUILD, PROGRAM, Result, best_times, duration, on_ranks, peak_bytes, run_json
 from skerry import genome
 
 KINDS = {"long": (10000, 0.1), "150 b": (150, 0.0)}
@@ -109,14 +109,22 @@ def threads() -> Iterator[Result]:
         # The file is given five times, so that start-up is not a tenth of the time.
         words = [classify_words(accuracy.model(), reads_file(kind), n) for n in (1, 2)]
         tasks = [command(*w[:4], *w[4:5] * 5, *w[5:]) for w in words]
-        one, two = best_times(*tasks, rounds=3)
+        one, two = best_times(*tasks)
         yield ratio(f"two threads, {kind}", "one thread", one / 5, two / 5, 1.8)
+
+
+def ranks() -> Iterator[Result]:
+    for kind in KINDS:
+        words = classify_words(accuracy.model(), reads_file(kind), 1)
+        words = [*words[1:4], *words[4:5] * 5, *words[5:]]
+        one, two = best_times(*(command(*on_ranks(n), *words) for n in (1, 2)), rounds=3)
+        yield ratio(f"two ranks, {kind}", "one rank", one / 5, two / 5, None)
 
 
 def gzip() -> Iterator[Result]:
     for kind in KINDS:
         ours = [classify(accuracy.model(), gzipped(kind), n) for n in (1, 2)]
-        theirs, one, two = best_times(command("igzip", "--test", gzipped(kind)), *ours, rounds=3)
+        theirs, one, two = best_times(command("igzip", "--test", gzipped(kind)), *ours)
         yield ratio(f"gzip, one thread, {kind}", "ISA-L alone", theirs, one, 0.8)
         yield ratio(f"gzip, two threads, {kind}", "ISA-L alone", theirs, two, 0.8)
 
@@ -198,6 +206,7 @@ def firmware() -> Iterator[Result]:
             yield Result(f"genome.{harts} harts, {name}", "one hart", gain, None, detail)
 
 
-BENCHMARKS = [against_kraken, threads, gzip, memory, paper_rings, thousand_genomes, firmware]
+BENCHMARKS = [against_kraken, threads, ranks, gzip, memory]
+BENCHMARKS += [paper_rings, thousand_genomes, firmware]
 BENCHMARKS += [accuracy.reads, accuracy.pacbio, accuracy.formats, accuracy.foreign, accuracy.pools]
 BENCHMARKS += genome_mixtures.BENCHMARKS + genome_unseen.BENCHMARKS
