@@ -57,12 +57,11 @@ template <class T>
 void CompactSolver<T>::start(const StreamKey* key) {
   const FourierWork<T>& work = work_.emplace(plan_, plan_.grid(), team_);
   team_.for_each(work.strips(), [&](Index strip, int worker) {
-    std::optional<NormalStream> normals;
-    if (key) normals.emplace(key->with_purpose(purpose::pixel_noise), strip);
+    if (key) work.fill_strip(strip, key->with_purpose(purpose::pixel_noise), strip);
     const Index first = strip * plan_.strip_pitch();
     ModalKernels<T>::get().weigh_data(work.strip(strip), &observed_.weights[first],
                                       &observed_.data[first], plan_.layout().rows(),
-                                      normals ? &*normals : nullptr);
+                                      key != nullptr);
     work.forward_strip(strip, worker);
   });
   if (!drawing_) observed_.data = {};
