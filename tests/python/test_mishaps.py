@@ -90,12 +90,22 @@ def test_a_full_disk(program, command):
         assert visible_files() == earlier
 
 
-@pytest.mark.xfail(strict=True, reason="cfitsio does not report a failure of its last write")
-def test_a_disk_that_fills_at_the_end_of_a_fits_file(program):
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (5700, 5700))
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"field filter a.npy {MODEL} -o out.fits",
+        "radio simulate --point-source 1 --antennas 4 --times 3 -o out.uvfits",
+    ],
+)
+def test_a_disk_that_fills_at_the_end_of_a_fits_file(program, command):
+    program(command)
+    whole = Path(command.split()[-1])
+    room = whole.stat().st_size - 60
+    whole.unlink()
 
-    command = f"field filter a.npy {MODEL} -o out.fits"
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
+
     assert "cannot write" in program.fails(command, status=1, preexec_fn=limit_files)
 
 

@@ -34,6 +34,18 @@ FitsFile open_fits(const Path& path) {
   return file;
 }
 
+int close_written(FitsFile file, int status) {
+  const std::lock_guard lock(fits_mutex);
+  char name[FLEN_FILENAME] = "";
+  LONGLONG end = 0;
+  fits_file_name(file.get(), name, &status);
+  fits_set_hdustruc(file.get(), &status);
+  fits_get_hduaddrll(file.get(), nullptr, nullptr, &end, &status);
+  if (fits_close_file(file.release(), &status) != 0) return status;
+  // cfitsio does not report a failure of its last write.
+  return static_cast<LONGLONG>(std::filesystem::file_size(name)) < end ? WRITE_ERROR : 0;
+}
+
 extern "C" const Fits skerry_fits = {read_fits,     fits_writer, open_fits_catalogue,
                                      read_sky_cube, open_uvfits, create_uvfits};
 

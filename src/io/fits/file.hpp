@@ -25,6 +25,8 @@ using FitsFile = std::unique_ptr<fitsfile, CloseFits>;
 std::string status_text(int status);
 /// Takes the name literally.
 FitsFile open_fits(const Path& path);
+/// Closes a new file that stands at its last HDU, and returns cfitsio's status.
+int close_written(FitsFile file, int status = 0);
 /// Throws InputError unless the status is 0.
 void check_read(int status, const Path& path);
 

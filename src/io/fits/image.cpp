@@ -124,11 +124,7 @@ class FitsWriter final : public ImageWriter {
     check(status);
   }
 
-  void finish() override {
-    const std::lock_guard lock(fits_mutex);
-    int status = 0;
-    check(fits_close_file(file_.release(), &status));
-  }
+  void finish() override { check(close_written(std::move(file_))); }
 
  private:
   void check(int status) const {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <map>
 #include <numbers>
 
 #include "io/fits/file.hpp"
@@ -98,9 +99,10 @@ class NewUvfits final : public radio::VisibilitySink {
       }
       if (bands == 1) continue;
       const Index start = chunk.window > 0 ? parameter_count + 3 * size * chunk.window : 0;
-      flush((chunk.first + row) * record + start);
+      gather(chunk.first + row, start, record);
+      words_.clear();
     }
-    if (bands == 1) flush(chunk.first * record);
+    if (bands == 1) store(words_, chunk.first * record);
   }
 
   void finish() override {
@@ -109,17 +111,14 @@ class NewUvfits final : public radio::VisibilitySink {
     const std::lock_guard lock(fits_mutex);
     write_frequencies();
     write_antennas();
-    fits_close_file(file_.release(), &status_);
+    status_ = close_written(std::move(file_), status_);
     check();
     staging_.publish();
   }
 
  private:
   void check() const {
-    if (status_ == 0) return;
-    char text[FLEN_STATUS];
-    fits_get_errstatus(status_, text);
-    throw Error(fmt::format("cannot write {}: {}", name_, text));
+    if (status_ != 0) throw Error(fmt::format("cannot write {}: {}", name_, status_text(status_)));
   }
 
   void add(std::initializer_list<double> values) {
@@ -139,11 +138,34 @@ class NewUvfits final : public radio::VisibilitySink {
       digest = digest * 0x100000001b3 + word;
   }
 
-  void flush(Index word) {
+  void store(std::vector<std::uint32_t>& words, Index place) {
     const std::lock_guard lock(fits_mutex);
-    fits_write_ext(file_.get(), 4 * word, 4 * std::ssize(words_), words_.data(), &status_);
+    fits_write_ext(file_.get(), 4 * place, 4 * std::ssize(words), words.data(), &status_);
     check();
-    words_.clear();
+  }
+
+  /// Takes one window's part of a row. Small writes are slow, so rows wait in blocks until they are
+  /// whole, unless too many are waiting.
+  void gather(Index row, Index start, Index record) {
+    constexpr Index block_words = 1 << 18, most_words = 1 << 26;
+    const Index rows = 1 + block_words / record, first = row / rows * rows;
+    const auto [found, is_new] = blocks_.try_emplace(first);
+    Block& block = found->second;
+    if (is_new) {
+      block.missing = std::min(rows, observation_.windows[0].rows() - first) * record;
+      if (waiting_ < most_words) block.words.resize(block.missing);
+      waiting_ += std::ssize(block.words);
+    }
+    if (block.words.empty()) {
+      store(words_, row * record + start);
+    } else {
+      std::ranges::copy(words_, &block.words[(row - first) * record + start]);
+    }
+    block.missing -= std::ssize(words_);
+    if (block.missing > 0) return;
+    if (!block.words.empty()) store(block.words, first * record);
+    waiting_ -= std::ssize(block.words);
+    blocks_.erase(found);
   }
 
   void key(const std::string& name, double value) {
@@ -290,6 +312,13 @@ class NewUvfits final : public radio::VisibilitySink {
   FitsFile file_;
   int status_ = 0;
   std::vector<std::uint32_t> words_;
+  struct Block {
+    std::vector<std::uint32_t> words;
+    Index missing = 0;
+  };
+  /// By their first rows, and the words in all of them.
+  std::map<Index, Block> blocks_;
+  Index waiting_ = 0;
 };
 
 bool made_by_skerry(const Path& path) {
