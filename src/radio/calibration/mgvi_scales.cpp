@@ -9,6 +9,20 @@
 
 namespace skerry::radio {
 
+namespace {
+
+/// The sum over a range of c[i] c[i - shift], for a normalised cosine c on `count` points.
+double cosine_overlap(double order, Index count, Range range, Index shift) {
+  const auto share = static_cast<double>(range.end - range.begin) / static_cast<double>(count);
+  if (order == 0) return share;
+  const double rate = std::numbers::pi * order / static_cast<double>(count);
+  const auto sine = [&](Index i) { return std::sin(rate * static_cast<double>(2 * i - shift)); };
+  return share * std::cos(rate * static_cast<double>(shift)) +
+         (sine(range.end) - sine(range.begin)) / (2 * static_cast<double>(count) * std::sin(rate));
+}
+
+}  // namespace
+
 double usual_step(std::span<const double> points) {
   std::vector<double> steps;
   for (std::size_t i = 1; i < points.size(); ++i) {
@@ -41,17 +55,40 @@ ScaleEstimator::Axis::Axis(std::span<const double> points)
   std::vector<Index> sites(count);
   for (Index i = 0; i < count; ++i) sites[i] = std::lround((points[i] - points[0]) / unit);
   std::vector<Index> places(sites.back() + 1, -1);
-  for (Index i = 0; i < count; ++i) {
-    for (Index j = 0; j <= i; ++j) {
-      Index& place = places[sites[i] - sites[j]];
-      if (place < 0) {
-        place = std::ssize(products);
-        lags.push_back(unit * static_cast<double>(sites[i] - sites[j]));
-        products.resize(place + modes);
-      }
-      const double both_ways = i == j ? 1 : 2;
+  // Adds the pairs of points i and i - shift, for i in a range, which are all one distance apart.
+  const auto add_pairs = [&](Range later, Index shift) {
+    const Index distance = sites[later.begin] - sites[later.begin - shift];
+    Index& place = places[distance];
+    if (place < 0) {
+      place = std::ssize(products);
+      lags.push_back(unit * static_cast<double>(distance));
+      products.resize(place + modes);
+    }
+    const double both_ways = shift == 0 ? 1 : 2;
+    if (later.end - later.begin > 100) {
       for (Index k = 0; k < modes; ++k)
-        products[place + k] += both_ways * by_point[i * modes + k] * by_point[j * modes + k];
+        products[place + k] += both_ways * cosine_overlap(orders[k], count, later, shift);
+      return;
+    }
+    for (Index i = later.begin; i < later.end; ++i) {
+      for (Index k = 0; k < modes; ++k)
+        products[place + k] +=
+            both_ways * by_point[i * modes + k] * by_point[(i - shift) * modes + k];
+    }
+  };
+  std::vector<Range> even_runs;
+  for (Index i = 0; i < count; ++i) {
+    if (i == 0 || sites[i] - sites[i - 1] != std::lround(step / unit)) even_runs.push_back({i, i});
+    ++even_runs.back().end;
+  }
+  for (const Range late : even_runs) {
+    for (const Range early : even_runs) {
+      for (Index shift = std::max<Index>(0, late.begin - early.end + 1);
+           shift < late.end - early.begin; ++shift) {
+        add_pairs(
+            {std::max(late.begin, early.begin + shift), std::min(late.end, early.end + shift)},
+            shift);
+      }
     }
   }
 }
