@@ -33,12 +33,20 @@ int team_size(int threads) {
   return threads == 0 ? allowed_cores() : threads;
 }
 
+/// Bits of `busy_`, above its count of the workers that have joined the round. A round ends without
+/// those that are late, so a core that another program has taken holds nothing up.
+constexpr unsigned round_open = 1U << 30;
+constexpr unsigned dismissed = 1U << 31;
+
 /// Polls for a while before it sleeps: passes of a solver are only microseconds apart.
-void wait_for_change(const std::atomic<unsigned>& value, unsigned old) {
-  const auto deadline = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
+/// It keeps its core for `hold`, since yielding to another program loses a whole time slice.
+void wait_for_change(const std::atomic<unsigned>& value, unsigned old,
+                     std::chrono::microseconds hold = {}) {
+  const auto start = std::chrono::steady_clock::now();
   while (value.load(std::memory_order_acquire) == old) {
-    if (std::chrono::steady_clock::now() > deadline) return value.wait(old);
-    std::this_thread::yield();
+    const auto waited = std::chrono::steady_clock::now() - start;
+    if (waited > std::chrono::milliseconds(1)) return value.wait(old);
+    if (waited >= hold) std::this_thread::yield();
   }
 }
 
@@ -49,12 +57,13 @@ Team::Team(int threads) : size_(team_size(threads)), shares_(size_) {}
 Team::~Team() { dismiss(); }
 
 void Team::dismiss() {
-  call_ = nullptr;
+  busy_ = dismissed;
   ++round_;
   round_.notify_all();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
   round_ = 0;
+  busy_ = 0;
 }
 
 void Team::run(Index count, const void* context, Call call) {
@@ -67,11 +76,12 @@ void Team::run(Index count, const void* context, Call call) {
   }
   context_ = context;
   call_ = call;
-  busy_ = size_ - 1;
+  busy_ = round_open;
   ++round_;
   round_.notify_all();
   work(0);
-  for (unsigned busy = busy_; busy != 0; busy = busy_) wait_for_change(busy_, busy);
+  for (unsigned busy = busy_ &= ~round_open; busy != 0; busy = busy_)
+    wait_for_change(busy_, busy, std::chrono::microseconds(200));
   if (cancelled_.exchange(false)) std::rethrow_exception(error_);
 }
 
@@ -91,9 +101,13 @@ void Team::work(int worker) {
 }
 
 void Team::serve(int worker) {
-  for (unsigned round = 0;; ++round) {
+  for (unsigned round = 0;;) {
     wait_for_change(round_, round);
-    if (call_ == nullptr) return;
+    round = round_;
+    unsigned state = busy_;
+    while ((state & round_open) != 0 && !busy_.compare_exchange_weak(state, state + 1)) continue;
+    if (state == dismissed) return;
+    if ((state & round_open) == 0) continue;
     work(worker);
     --busy_;
     busy_.notify_one();

@@ -16,6 +16,15 @@ TEST(Team, RunsEachTaskOnce) {
   }
 }
 
+TEST(Team, AWorkerThatIsLateJoinsNoRoundThatHasEnded) {
+  Team team(16);
+  std::vector<Index> visits(5);
+  for (Index round = 1; round <= 20000; ++round) {
+    team.for_each(5, [&](Index index, int) { ++visits[index]; });
+    ASSERT_EQ(visits, std::vector<Index>(5, round));
+  }
+}
+
 TEST(Team, SumsDoNotDependOnTheThreadCount) {
   const auto term = [](Index index, int) { return Sums{1 / static_cast<double>(index + 1), 1}; };
   EXPECT_EQ(Team(1).sum(5000, term), Team(4).sum(5000, term));
