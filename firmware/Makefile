@@ -1,7 +1,7 @@
 # Builds the genome firmware for 32-bit RISC-V: make -C firmware [OUT=FILE]
 OUT ?= ../build/firmware.elf
 CROSS ?= riscv64-unknown-elf-
-CLANG_TIDY ?= clang-tidy
+CLANG_TIDY ?= clang-tidy-22
 
 sources = $(wildcard *.cpp)
 headers = $(wildcard *.hpp ../src/genome/portable/*.hpp) ../src/core/small_float.hpp

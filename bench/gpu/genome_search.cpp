@@ -8,9 +8,8 @@
 #include "io/genome_model.hpp"
 #include "io/sequences.hpp"
 
+namespace skerry {
 namespace {
-
-using namespace skerry;
 
 template <class Task>
 double best_seconds(const Task& task) {
@@ -24,14 +23,11 @@ double best_seconds(const Task& task) {
   return best;
 }
 
-}  // namespace
-
-int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
-  if (argc != 3) return 2;
-  const genome::Model model = io::read_genome_model(argv[1]);
+void time_search(const char* model_file, const char* reads_file) {
+  const genome::Model model = io::read_genome_model(model_file);
   io::Sequences reads;
   // As many as a job hands to the GPU at once.
-  for (io::SequenceReader reader(argv[2]);
+  for (io::SequenceReader reader(reads_file);
        reads.bytes() < 1 << 21 && reader.next(reads.names, reads.bases);) {
     reads.end_record();
   }
@@ -57,4 +53,12 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   });
   std::printf(R"({"gpu": "%s", "bases": %zu, "core": %g, "copied": %g, "resident": %g})",
               gpu->name().c_str(), reads.bases.size(), core, copied, resident);
+}
+
+}  // namespace
+}  // namespace skerry
+
+int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
+  if (argc != 3) return 2;
+  skerry::time_search(argv[1], argv[2]);
 }

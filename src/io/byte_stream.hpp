@@ -6,7 +6,7 @@
 
 #include "io/file.hpp"
 
-struct inflate_state;
+struct inflate_state;  // NOLINT(readability-identifier-naming)
 
 namespace skerry::io {
 

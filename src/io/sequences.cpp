@@ -170,7 +170,7 @@ bool SequenceReader::next_text(std::string& names, std::string& bases) {
   while (!header.empty() && is_blank(header[0])) header.remove_prefix(1);
   std::size_t length = 0;
   while (length < header.size() && static_cast<unsigned char>(header[length]) > ' ') ++length;
-  names.append(header.data(), length);
+  names.append(header.substr(0, length));
   if (length < header.size() && header.find('\r', length) != std::string_view::npos) {
     throw InputError("its lines end with a carriage return alone; save it with LF or CRLF");
   }

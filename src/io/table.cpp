@@ -223,7 +223,8 @@ Table read_table(const Path& path, const TableHints& hints) {
       hints.has_header.value_or(true) ? line_naming(text, dialect.separator, hints.name) : 0;
   std::size_t unreported = 0;
   const Index open = each_row(text, dialect.separator, [&](Cells& cells, Index line) {
-    if (hints.progress && (unreported += cells.size()) >= 1 << 18) {
+    unreported += cells.size();
+    if (hints.progress && unreported >= 1 << 18) {
       hints.progress(static_cast<double>(cells[0].data() - text.data()) /
                      static_cast<double>(text.size()));
       unreported = 0;

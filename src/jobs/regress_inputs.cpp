@@ -107,6 +107,7 @@ std::vector<double> labels_in(const io::Table& table, const io::TableColumn& col
   if (column.texts.empty()) return numbers_in(table, column);
   const std::vector<std::string> levels = levels_in(table, column);
   std::vector<double> labels;
+  labels.reserve(column.texts.size());
   for (const std::string& text : column.texts) {
     labels.push_back(static_cast<double>(std::ranges::lower_bound(levels, text) - levels.begin()));
   }

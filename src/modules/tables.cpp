@@ -172,8 +172,9 @@ class LibraryTable final : public Table {
   void read(const string& column, const Runs& runs, const CellShape& shape,
             Cells cells) const override {
     guarded<InputError>("read column " + column + " of " + name_, [&] {
-      with_cells(table_, column, runs, shape, cells,
-                 [](auto stored, auto& rows, auto& array) { stored.getColumnCells(rows, array); });
+      with_cells(
+          table_, column, runs, shape, cells,
+          [](const auto& stored, auto& rows, auto& array) { stored.getColumnCells(rows, array); });
     });
   }
 

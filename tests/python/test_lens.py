@@ -242,6 +242,7 @@ def test_the_real_cosmos_shear_has_its_main_peak(public_data):
     assert np.unravel_index(kappa.argmax(), kappa.shape) == pytest.approx((235, 139), abs=2)
 
 
+@pytest.mark.slow
 def test_a_catalogue_map_beats_smoothed_kaiser_squires(public_data):
     path = public_data / "field" / "catalogue" / "gal_cat.fits"
     maps = lens.map(catalogue=path, flip_g1=True, flip_g2=True)

@@ -44,6 +44,7 @@ Buffer<Pack<T>> coarsened(const Buffer<Pack<T>>& weights, const FourierPlan<T>& 
   const Extents& coarse = to.grid();
   Buffer<Pack<T>> result(ceil_div(coarse.x, strip_width) * to.strip_pitch());
   std::vector<Between<T>> rows;
+  rows.reserve(fine.y);
   for (Index y = 0; y < fine.y; ++y) rows.emplace_back(y, fine.y, coarse.y);
   const auto column = [&](Index x) {
     return reinterpret_cast<T*>(&result[x / strip_width * to.strip_pitch()]) + x % strip_width;

@@ -108,6 +108,7 @@ void Deconvolver::fit(const Detections& detections, bool thorough) {
 bool Deconvolver::major_cycle() {
   ++result_.major_cycles;
   std::vector<Array> images;
+  images.reserve(data_.bands());
   for (Index band = 0; band < data_.bands(); ++band) {
     images.push_back(to_array(data_.image_of(model_, model_.coefficients, band), team_));
   }

@@ -17,6 +17,7 @@ std::string_view name_of(Correlation correlation) {
 
 std::string names_of(const Window& window) {
   std::vector<std::string_view> names;
+  names.reserve(window.correlations.size());
   for (const Correlation correlation : window.correlations) names.push_back(name_of(correlation));
   return fmt::to_string(fmt::join(names, " "));
 }

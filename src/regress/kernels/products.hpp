@@ -9,11 +9,11 @@ namespace skerry::regress {
 /// A matrix in any order. Rows come in groups of `batch`, so that panels are covered too.
 template <class T>
 struct Strided {
-  const T* data;
-  Index rows;
-  Index columns;
-  Index row_step;
-  Index column_step;
+  const T* data = nullptr;
+  Index rows = 0;
+  Index columns = 0;
+  Index row_step = 0;
+  Index column_step = 0;
   Index group_step = batch * row_step;
 
   const T& operator()(Index row, Index column) const {
