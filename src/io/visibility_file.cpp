@@ -212,6 +212,10 @@ void require_space(const Path& folder, double bytes) {
         fmt::format("cannot write {}: that needs {:.0f} MB, but its disk has {:.0f} MB free",
                     folder.string(), std::ceil((bytes + margin) / 1e6), available / 1e6));
   }
+  if (access(folder.c_str(), W_OK) != 0) {
+    throw InputError(fmt::format("cannot write in {}: {}", folder.string(),
+                                 std::generic_category().message(errno)));
+  }
   // Only a write shows a quota.
   File probe(folder / fmt::format(".space-{}", getpid()), File::Mode::replace);
   std::filesystem::remove(probe.path());
