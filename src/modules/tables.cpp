@@ -14,6 +14,8 @@
 #include <casacore/tables/Tables/TableDesc.h>
 #include <casacore/tables/Tables/TableProxy.h>
 #include <casacore/tables/Tables/TableRecord.h>
+#include <pwd.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
@@ -296,6 +298,11 @@ void skerry_open_table(const std::string& path, bool writable, bool create,
   using casacore::Table;
   using casacore::TableLock;
   casa::check_literal(path);
+  // casacore fails without a HOME, which a batch job may lack.
+  if (!std::getenv("HOME")) {
+    const passwd* user = getpwuid(getuid());
+    setenv("HOME", user ? user->pw_dir : "/", 0);
+  }
   if (create) casa::guarded<skerry::Error>("write " + path, [&] { casa::create_empty_set(path); });
   casa::guarded<skerry::InputError>("open " + path + (writable ? " for writing" : ""), [&] {
     const TableLock lock(writable ? TableLock::PermanentLocking : TableLock::NoLocking);

@@ -146,3 +146,9 @@ def test_headers_that_claim_a_terabyte_are_refused(program):
     for size in ("--times 1e12", "--channels 1e12", "--antennas 1e9"):
         assert size.split()[0][2:] in refusal(f"simulate --point-source 1 {size} -o c.ms")
     assert "memory" in refusal("image a.uvfits --size 32000 --cell 1mas -o out")
+
+
+def test_a_batch_job_needs_no_home(program):
+    for words in (f"{SIMULATE} -o a.ms", "predict a.ms --point-source 1"):
+        result = program.run("radio", words, env={})
+        assert result.returncode == 0, result.stderr
