@@ -286,12 +286,12 @@ class Chains final : public field::GpuChains<T> {
   void download(Index chain, const Checkpoint::State& state,
                 std::span<std::byte> moments) override {
     exchange(chain, state, false);
-    gpu()->copy(moments_.data() + chain * moments_size(), moments.size(), moments.data());
+    copy_bytes(gpu(), moments_.data() + chain * moments_size(), moments.size(), moments.data());
   }
 
   void upload(Index chain, const Checkpoint::State& state, std::span<std::byte> moments) override {
     exchange(chain, state, true);
-    gpu()->copy(moments.data(), moments.size(), moments_.data() + chain * moments_size());
+    copy_bytes(gpu(), moments.data(), moments.size(), moments_.data() + chain * moments_size());
   }
 
   // nvcc needs the members that launch kernels to be public.
