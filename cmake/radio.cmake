@@ -8,7 +8,7 @@ set_target_properties(skerry_tables PROPERTIES CXX_STANDARD 17)
 
 pkg_check_modules(hdf5 REQUIRED IMPORTED_TARGET hdf5)
 add_library(skerry_h5parm MODULE src/modules/h5parm.cpp)
-target_link_libraries(skerry_h5parm PRIVATE PkgConfig::hdf5)
+target_link_libraries(skerry_h5parm PRIVATE skerry PkgConfig::hdf5)
 
 foreach(module skerry_tables skerry_h5parm)
   target_include_directories(${module} PRIVATE include)

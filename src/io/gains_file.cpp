@@ -1,6 +1,5 @@
 #include "io/gains_file.hpp"
 
-#include "core/memory.hpp"
 #include "core/module.hpp"
 #include "modules/h5parm.hpp"
 
@@ -12,7 +11,7 @@ radio::Gains read_gains(const Path& path, const Execution& execution) {
   radio::Gains gains;
   std::vector<std::string> ignored;
   reinterpret_cast<decltype(&skerry_read_h5parm)>(module_symbol("h5parm", "skerry_read_h5parm"))(
-      path, gains, ignored, require_memory);
+      path, gains, ignored);
   gains.check();
   for (const std::string& name : ignored)
     execution.note(name + " of " + path.string() + " is not applied");

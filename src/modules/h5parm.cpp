@@ -8,6 +8,7 @@
 #include <mutex>
 #include <sstream>
 
+#include "core/memory.hpp"
 #include "skerry/error.hpp"
 
 namespace skerry {
@@ -212,10 +213,7 @@ Names members_of(hid_t group) {
 
 class Reader {
  public:
-  using RequireMemory = void (*)(double, std::string_view);
-
-  Reader(const std::string& path, Gains& gains, RequireMemory require_memory)
-      : path_(path), gains_(gains), require_memory_(require_memory) {}
+  Reader(const std::string& path, Gains& gains) : path_(path), gains_(gains) {}
 
   void read(hid_t file, Names& ignored) {
     ignored = members_of(file);
@@ -253,7 +251,7 @@ class Reader {
       bytes += static_cast<double>(each) *
                static_cast<double>(H5Sget_simple_extent_npoints(Id(H5Dget_space(member))));
     }
-    require_memory_(bytes, "reading " + path_);
+    require_memory(bytes, "reading " + path_);
   }
 
   Gains read_axes(hid_t table) const {
@@ -335,20 +333,18 @@ class Reader {
 
   const std::string& path_;
   Gains& gains_;
-  RequireMemory require_memory_;
 };
 
 }  // namespace
 }  // namespace skerry
 
 void skerry_read_h5parm(const std::string& path, skerry::radio::Gains& gains,
-                        std::vector<std::string>& ignored,
-                        void (*require_memory)(double, std::string_view)) {
+                        std::vector<std::string>& ignored) {
   const std::lock_guard lock(skerry::library_mutex);
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   try {
     const skerry::Id file(H5Fopen(path.c_str(), H5F_ACC_RDONLY, H5P_DEFAULT));
-    skerry::Reader(path, gains, require_memory).read(file, ignored);
+    skerry::Reader(path, gains).read(file, ignored);
   } catch (const skerry::Failure&) {
     throw skerry::InputError(path +
                              " is not an H5parm, or is cut off, open for writing, or compressed "
