@@ -3,11 +3,11 @@
 
 #include <fmt/format.h>
 
-#include <chrono>
 #include <cmath>
 #include <map>
 
 #include "regress/packed_matrix.hpp"
+#include "timing.hpp"
 
 namespace skerry::regress {
 namespace {
@@ -21,13 +21,6 @@ std::uint64_t checksum(std::span<const std::byte> bytes) {
     sum ^= words[i] ^ words[i + quarter] ^ words[i + 2 * quarter] ^ words[i + 3 * quarter];
   }
   return sum;
-}
-
-template <class Task>
-double seconds_of(const Task& task) {
-  const auto start = std::chrono::steady_clock::now();
-  task();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
 void run(Index size, Storage storage, int threads) {

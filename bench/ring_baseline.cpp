@@ -2,13 +2,13 @@
 // the seconds for 20,000 vectors as JSON.
 #include <fmt/format.h>
 
-#include <chrono>
 #include <cmath>
 
 #include "genome/model.hpp"
 #include "genome/portable/kmers.hpp"
 #include "genome/rings.hpp"
 #include "genome/simulate.hpp"
+#include "timing.hpp"
 
 namespace skerry::genome {
 namespace {
@@ -48,25 +48,13 @@ std::vector<Neuron> train_scalar(const std::vector<std::uint16_t>& codes, int ne
   return ring;
 }
 
-template <class Task>
-double best_time(const Task& task) {
-  double best = HUGE_VAL;
-  for (int round = 0; round < 5; ++round) {
-    const auto start = std::chrono::steady_clock::now();
-    task();
-    best = std::min(
-        best, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-  return best;
-}
-
 void compare(int neurons, const std::string& format) {
   Random random(0, Random::windows, 0);
   const auto codes = draw_slices(simulate_genome(0, 0, 0, 100000), 20000, random);
   std::vector<Neuron> scalar;
-  const double scalar_train = best_time([&] { scalar = train_scalar(codes, neurons); });
+  const double scalar_train = best_time(5, [&] { scalar = train_scalar(codes, neurons); });
   double scalar_total = 0;
-  const double scalar_search = best_time([&] {
+  const double scalar_search = best_time(5, [&] {
     for (const std::uint16_t code : codes) {
       Neuron vector;
       paper_vector(code, vector.data());
@@ -75,10 +63,10 @@ void compare(int neurons, const std::string& format) {
   });
   Team alone;
   std::optional<OwnedRing> ring;
-  const double train = best_time([&] {
+  const double train = best_time(5, [&] {
     ring = train_paper_ring(codes, neurons, parse_format(format), {0, Random::weights, 0}, alone);
   });
-  const double search = best_time([&] { ring->search(codes); });
+  const double search = best_time(5, [&] { ring->search(codes); });
   fmt::print(R"({{"train": [{}, {}], "search": [{}, {}], "scalar_total": {}}})", scalar_train,
              train, scalar_search, search, scalar_total);
 }

@@ -4,9 +4,8 @@
 #include <fftw3.h>
 #include <fmt/format.h>
 
-#include <chrono>
-
 #include "core/fourier.hpp"
+#include "timing.hpp"
 
 int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   using skerry::Index;
@@ -26,16 +25,11 @@ int main(int argc, char** argv) {  // NOLINT(bugprone-exception-escape)
   fftwf_plan inverse = fftwf_plan_dft_c2r_2d(side, side, modes, pixels, FFTW_MEASURE);
   std::fill_n(pixels, grid.size(), 0.0F);
 
-  const auto seconds = [](const auto& task) {
-    const auto start = std::chrono::steady_clock::now();
-    task();
-    return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  };
   double ours = HUGE_VAL;
   double theirs = HUGE_VAL;
   for (Index round = 0; round < 5 + (1 << 24) / grid.size(); ++round) {
-    ours = std::min(ours, seconds([&] { work.convolve(image, gains, image); }));
-    theirs = std::min(theirs, seconds([&] {
+    ours = std::min(ours, skerry::seconds_of([&] { work.convolve(image, gains, image); }));
+    theirs = std::min(theirs, skerry::seconds_of([&] {
                         fftwf_execute(forward);
                         fftwf_execute(inverse);
                       }));

@@ -1,8 +1,8 @@
 // time_genome_search MODEL READS: the search alone, on one core and on the GPU.
 
-#include <chrono>
 #include <cstdio>
 
+#include "../timing.hpp"
 #include "core/gpu.hpp"
 #include "genome/table.hpp"
 #include "io/genome_model.hpp"
@@ -10,18 +10,6 @@
 
 namespace skerry {
 namespace {
-
-template <class Task>
-double best_seconds(const Task& task) {
-  double best = 1e300;
-  for (int round = 0; round < 3; ++round) {
-    const auto start = std::chrono::steady_clock::now();
-    task();
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    best = std::min(best, taken.count());
-  }
-  return best;
-}
 
 void time_search(const char* model_file, const char* reads_file) {
   const genome::Model model = io::read_genome_model(model_file);
@@ -36,15 +24,15 @@ void time_search(const char* model_file, const char* reads_file) {
   genome::Classifier host(model);
   genome::Classifier device(model, on_gpu);
   std::vector<genome::Call> calls(reads.size());
-  const double core = best_seconds([&] { host(reads.bases, reads.base_bounds, calls); });
-  const double copied = best_seconds([&] { device(reads.bases, reads.base_bounds, calls); });
+  const double core = best_time(3, [&] { host(reads.bases, reads.base_bounds, calls); });
+  const double copied = best_time(3, [&] { device(reads.bases, reads.base_bounds, calls); });
 
   const genome::TableView table = device.table().view();
   const Buffer<char> bases(reads.bases, gpu);
   const Buffer<std::size_t> bounds(reads.base_bounds, gpu);
   const Buffer<std::int64_t> sums(reads.size() * (table.stride + 1), gpu);
   const Buffer<genome::Call> results(reads.size(), gpu);
-  const double resident = best_seconds([&] {
+  const double resident = best_time(3, [&] {
     gpu->clear(sums.data(), sums.bytes().size());
     gpu->kernels<genome::SearchKernels>().classify(table, bases.data(), bases.size(),
                                                    std::span(bounds.data(), bounds.size()),

@@ -1,9 +1,9 @@
 // time_radio hessian PSF IMAGE OUTPUT: one product with .npy arrays, which is also written.
 // time_radio gridding VIS SIZE ARCSEC: gridding and degridding, on the GPU and on the CPU.
 
-#include <chrono>
 #include <numbers>
 
+#include "../timing.hpp"
 #include "core/gpu.hpp"
 #include "io/visibility_file.hpp"
 #include "jobs/job.hpp"
@@ -16,18 +16,6 @@ using namespace skerry;  // NOLINT(google-build-using-namespace)
 using jobs::Json;
 
 const Execution cuda = {.device = Device::cuda};
-
-template <class Task>
-double best_time(int rounds, const Task& task) {
-  double best = HUGE_VAL;
-  for (int round = 0; round < rounds; ++round) {
-    const auto start = std::chrono::steady_clock::now();
-    task();
-    const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - start;
-    best = std::min(best, taken.count());
-  }
-  return best;
-}
 
 Json hessian(const Array& psf, const Array& image, const io::Path& output) {
   constexpr int repeats = 20;

@@ -1,11 +1,11 @@
 // Times the regression system on a GPU, and prints JSON.
 // Usage: time_regress steps GIGABYTES | gram ROWS COLUMNS | calls
 
-#include <chrono>
 #include <cmath>
 #include <iostream>
 #include <nlohmann/json.hpp>
 
+#include "../timing.hpp"
 #include "core/random.hpp"
 #include "regress/kernels/strips.hpp"
 #include "regress/resident.hpp"
@@ -17,17 +17,6 @@ namespace {
 using Json = nlohmann::json;
 
 Execution on_gpu() { return {.device = Device::cuda}; }
-
-double least_time(int rounds, const std::function<void()>& task) {
-  double least = HUGE_VAL;
-  for (; rounds > 0; --rounds) {
-    const auto start = std::chrono::steady_clock::now();
-    task();
-    least = std::min(
-        least, std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
-  }
-  return least;
-}
 
 /// `columns` is a multiple of 32.
 Array normals(Index rows, Index columns, std::uint64_t seed) {
@@ -53,7 +42,7 @@ Json time_steps(double bytes, Storage storage, bool symmetric) {
   });
   a.move_to(Gpu::of(on_gpu()));
   pool.resize(size);
-  const double seconds = least_time(3, [&] {
+  const double seconds = best_time(3, [&] {
     Course course = {1e-3, 0, steps, symmetric, false};
     take_steps(a, pool, course, team, [] {});
     if (course.steps_left > 0) std::abort();
@@ -79,7 +68,7 @@ Json time_gram(Index rows, Index columns) {
   const Buffer<double> parts(kernels.parts_size(columns + 2, 1), gpu);
   const Buffer<double> out((columns + 2) * (columns + 2), gpu);
   const GramSums sums = {columns + 2, 1, parts.data()};
-  return least_time(5, [&] {
+  return best_time(5, [&] {
     kernels.add_rows(x.view(), {sorted.data(), sorted.size(), starts.data(), shift.data()}, sums);
     kernels.read_sums(sums, 0, out.data(), columns + 2);
     gpu->wait();
@@ -90,7 +79,7 @@ Json time_gram(Index rows, Index columns) {
 Json time_calls() {
   Json times;
   const auto compare = [&](const char* name, const std::function<void(const Execution&)>& call) {
-    times[name] = {least_time(2, [&] { call(on_gpu()); }), least_time(2, [&] { call({}); })};
+    times[name] = {best_time(2, [&] { call(on_gpu()); }), best_time(2, [&] { call({}); })};
   };
   const auto compare_fits = [&](const char* name, Index rows, Index columns, auto job,
                                 const Options& options) {
