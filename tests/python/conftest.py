@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import subprocess
 from pathlib import Path
 
@@ -29,6 +30,16 @@ def public_data():
     return Path(os.environ["SKERRY_TEST_DATA"])
 
 
+def limit(kind, size):
+    """A `preexec_fn` that caps one of a process's resources."""
+    return lambda: resource.setrlimit(kind, (size, size))
+
+
+def file_limit(size):
+    """Stands in for a full disk."""
+    return limit(resource.RLIMIT_FSIZE, size)
+
+
 class Program:
     """Runs the program. A string is split into words; anything else is one argument."""
 
@@ -40,6 +51,10 @@ class Program:
         options = "--allow-run-as-root --oversubscribe --bind-to none --quiet --timeout 120"
         transport = "--mca pml ob1 --mca btl self,vader --mca mpi_yield_when_idle 1"
         return Program(f"mpirun {options} {transport} -n {count}".split())
+
+    def unprivileged(self):
+        """The same program, bound by permissions even if it runs as root."""
+        return Program(["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else [])
 
     def command(self, *arguments):
         words = (a.split() if isinstance(a, str) else [str(a)] for a in arguments)

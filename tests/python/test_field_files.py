@@ -3,7 +3,6 @@
 import json
 import os
 import pty
-import resource
 import subprocess
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from astropy.io import fits
 from astropy.wcs import WCS
 
 import skerry
+from conftest import file_limit
 from oracle import SPECTRUM, relative_error
 from skerry import field
 
@@ -241,11 +241,8 @@ def test_bad_usage_is_named_and_leaves_nothing(program, arguments, message):
 def test_a_failed_write_keeps_the_earlier_output(program, name):
     Path(name).write_text("earlier")
 
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (600, 600))
-
     arguments = ("field filter data.npy", MODEL, "-o", name)
-    assert "cannot write" in program.fails(*arguments, status=1, preexec_fn=limit_files)
+    assert "cannot write" in program.fails(*arguments, status=1, preexec_fn=file_limit(600))
     assert Path(name).read_text() == "earlier"
 
 

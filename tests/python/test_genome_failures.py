@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from conftest import file_limit, limit
 from genome_data import fastq
 from genome_support import small_model, small_references, some_reads
 
@@ -38,14 +39,10 @@ def earlier(program):
     return are_kept
 
 
-def limit(kind, size):
-    return lambda: resource.setrlimit(kind, (size, size))
-
-
 @pytest.mark.parametrize("job", JOBS)
 def test_a_full_disk(program, earlier, job):
     # There is room for the report and for a table of three reads, but not for their record.
-    full = limit(resource.RLIMIT_FSIZE, 200)
+    full = file_limit(200)
     assert "cannot write" in program.fails(*JOBS[job](), status=1, preexec_fn=full)
     assert earlier()
 
@@ -53,11 +50,9 @@ def test_a_full_disk(program, earlier, job):
 @pytest.mark.parametrize("job", JOBS)
 def test_a_read_only_folder(program, earlier, job):
     words = JOBS[job]()
-    if os.geteuid() == 0:
-        program.launcher = ["setpriv", "--bounding-set=-dac_override"]
     Path().chmod(0o555)
     try:
-        assert "cannot write out: Permission denied" in program.fails(*words)
+        assert "cannot write out: Permission denied" in program.unprivileged().fails(*words)
     finally:
         Path().chmod(0o755)
     assert earlier()

@@ -13,6 +13,7 @@ import numpy as np
 import pytest
 from astropy.io import fits
 
+from conftest import file_limit
 from oracle import SPECTRUM
 from skerry import field, lens, regress
 
@@ -82,11 +83,7 @@ def command(request, program):
 def test_a_full_disk(program, command):
     earlier = visible_files()
     for room in (0, max(map(len, earlier.values())) - 40):
-
-        def limit_files(room=room):
-            resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
-        assert "cannot write" in program.fails(command, status=1, preexec_fn=limit_files)
+        assert "cannot write" in program.fails(command, status=1, preexec_fn=file_limit(room))
         assert visible_files() == earlier
 
 
@@ -103,19 +100,14 @@ def test_a_disk_that_fills_at_the_end_of_a_fits_file(program, command):
     room = whole.stat().st_size - 60
     whole.unlink()
 
-    def limit_files():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-
-    assert "cannot write" in program.fails(command, status=1, preexec_fn=limit_files)
+    assert "cannot write" in program.fails(command, status=1, preexec_fn=file_limit(room))
 
 
 def test_a_read_only_folder(program, command):
     earlier = visible_files()
     for folder in Path("place").glob("**"):
         folder.chmod(0o555)
-    # Without this capability, permissions bind root too.
-    launcher = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
-    assert "Permission denied" in type(program)(launcher).fails(command)
+    assert "Permission denied" in program.unprivileged().fails(command)
     assert visible_files() == earlier
 
 

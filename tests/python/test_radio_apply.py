@@ -1,6 +1,5 @@
 """Gains files, and applying them."""
 
-import resource
 import signal
 import subprocess
 import time
@@ -21,6 +20,7 @@ from calibration_oracle import (
     observe,
     random_gains,
 )
+from conftest import file_limit
 from skerry import InputError, radio
 from visibility_support import column, table
 
@@ -160,10 +160,7 @@ def test_interrupted_write_leaves_the_set_usable(program, stop):
     )
     command = program.command("radio apply a.ms g.h5 --threads 1")
     if stop == "full disk":
-        limit = (10**7, 10**7)
-        run = subprocess.run(
-            command, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
-        )
+        run = subprocess.run(command, preexec_fn=file_limit(10**7))
         assert run.returncode == 1
     else:
         before = set(Path("a.ms").iterdir())

@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 import pytest
 
-from conftest import Program
+from conftest import Program, file_limit, limit
 from skerry import radio
 from visibility_support import table
 
@@ -83,21 +83,16 @@ def assert_runs_again(program, words, before):
 def test_a_full_disk_leaves_the_earlier_output(program, earlier):
     words, before = earlier
     for size in (3000, 100000):
-        limit = (size, size)
-        message = program.fails(
-            words, status=1, preexec_fn=lambda n=limit: resource.setrlimit(resource.RLIMIT_FSIZE, n)
-        )
+        message = program.fails(words, status=1, preexec_fn=file_limit(size))
         assert "cannot write" in message
     assert_runs_again(program, words, before)
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_read_only_folder_is_named(earlier):
+def test_a_read_only_folder_is_named(program, earlier):
     words, before = earlier
-    # Root writes anywhere unless it gives up that right.
-    user = Program(["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else [])
     subprocess.run(["chmod", "-R", "a-w", "out"], check=True)
-    message = user.fails(words)
+    message = program.unprivileged().fails(words)
     subprocess.run(["chmod", "-R", "u+w", "out"], check=True)
     assert "out" in message
     assert "writ" in message
@@ -127,11 +122,10 @@ def test_a_signal_leaves_the_earlier_output(program, earlier, stop):
 def test_headers_that_claim_a_terabyte_are_refused(program):
     program("radio", SIMULATE, "--times 2 --save-gains g.h5 -o a.uvfits")
     whole = Path("a.uvfits").read_bytes()
-    cap = (2**31, 2**31)
+    cap = limit(resource.RLIMIT_AS, 2**31)
 
     def refusal(words):
-        limit = lambda: resource.setrlimit(resource.RLIMIT_AS, cap)  # noqa: E731
-        return program.fails("radio", words, "--threads 1", preexec_fn=limit, timeout=20)
+        return program.fails("radio", words, "--threads 1", preexec_fn=cap, timeout=20)
 
     keys = (b"GCOUNT  =", b"NAXIS4  =", b"NAXIS5  =")
     for start in [*map(whole.index, keys), whole.rindex(b"NAXIS2  =")]:
