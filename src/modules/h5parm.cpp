@@ -202,6 +202,31 @@ std::vector<T> read_numbers(hid_t group, const char* name) {
   return values;
 }
 
+/// Builds the file at the start of `bytes`, so that no copy is needed, and returns its size.
+std::size_t encode(const Gains& gains, const std::string& provenance, std::string& bytes) {
+  H5FD_file_image_callbacks_t memory = {};
+  memory.image_realloc = [](void*, std::size_t size, H5FD_file_image_op_t, void* owner) -> void* {
+    auto& image = *static_cast<std::string*>(owner);
+    image.resize(size);
+    return image.data();
+  };
+  memory.image_free = [](void*, H5FD_file_image_op_t, void*) { return 0; };
+  memory.udata_copy = [](void* owner) { return owner; };
+  memory.udata_free = [](void*) { return 0; };
+  memory.udata = &bytes;
+  const Id access(H5Pcreate(H5P_FILE_ACCESS));
+  const std::size_t room = (1 << 17) + 32 * gains.values.size() + 64 * gains.times.size();
+  checked(H5Pset_fapl_core(access, room, false));
+  checked(H5Pset_file_image_callbacks(access, &memory));
+  // The library would read any file of this name.
+  const Id file(H5Fcreate("/dev/null/gains", H5F_ACC_TRUNC, H5P_DEFAULT, access));
+  write_gains(file, gains, provenance);
+  checked(H5Fflush(file, H5F_SCOPE_GLOBAL));
+  const ssize_t size = H5Fget_file_image(file, nullptr, 0);
+  if (size < 0) throw Failure();
+  return size;
+}
+
 Names members_of(hid_t group) {
   Names names;
   for (std::array<char, 256> text = {};
@@ -358,14 +383,7 @@ void skerry_encode_h5parm(const skerry::radio::Gains& gains, const std::string& 
   const std::lock_guard lock(skerry::library_mutex);
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   try {
-    const skerry::Id access(H5Pcreate(H5P_FILE_ACCESS));
-    skerry::checked(H5Pset_fapl_core(access, (1 << 16) + 32 * gains.values.size(), false));
-    // The library would read any file of this name.
-    const skerry::Id file(H5Fcreate("/dev/null/gains", H5F_ACC_TRUNC, H5P_DEFAULT, access));
-    skerry::write_gains(file, gains, provenance);
-    skerry::checked(H5Fflush(file, H5F_SCOPE_GLOBAL));
-    bytes.resize(std::max<ssize_t>(H5Fget_file_image(file, nullptr, 0), 1));
-    if (H5Fget_file_image(file, bytes.data(), bytes.size()) < 0) throw skerry::Failure();
+    bytes.resize(skerry::encode(gains, provenance, bytes));
   } catch (const skerry::Failure&) {
     throw skerry::Error("HDF5 cannot hold these gains");
   }
